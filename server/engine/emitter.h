@@ -1,0 +1,10 @@
+#pragma once
+
+namespace viterbi::engine {
+
+class Emitter {
+ public:
+  virtual ~Emitter() = default;
+};
+
+}  // namespace viterbi::engine

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "server/engine/memory_meter.h"
+#include "server/engine/model.h"
+#include "server/engine/observations.h"
+#include "server/engine/types.h"
+
+namespace viterbi::engine {
+
+struct StreamOptions {
+  bool provisional = false;
+  bool filtered = false;
+  // Not negative.
+  std::optional<int64_t> max_lag_steps = std::nullopt;
+};
+
+// What a stream has produced since the last TakeUpdate.
+struct StreamUpdate {
+  // The step at which `settled` starts.
+  int64_t first_step = 0;
+  std::vector<StateId> settled;
+  // The steps of `settled` that max_lag decided.
+  std::vector<int64_t> forced;
+  // A row per newly consumed step.
+  std::vector<double> filtered;
+  std::vector<StepRange> missing;
+  int64_t steps_received = 0;
+  // Once a chunk is done: the best guess for every unsettled step.
+  std::vector<StateId> provisional;
+  // Once the closed stream is done.
+  std::optional<double> log_probability;
+};
+
+// All that a new decoder needs to go on from the end of a chunk, given the input from
+// `settled_steps` on once more.
+struct StreamCheckpoint {
+  int64_t settled_steps = 0;
+  // The state at step settled_steps - 1; 0 if nothing has settled.
+  StateId last_settled_state = 0;
+  int64_t steps_received = 0;
+  // The best score after `steps_received` steps, as the exact sum of two doubles.
+  std::array<double, 2> leader_score = {};
+  bool any_forced = false;
+  // With `filtered`, once a step was received: a log weight per state, which may be kImpossible.
+  std::vector<double> filter;
+};
+
+// Decodes one sequence as it arrives, in short pieces of work. Chunk boundaries never affect the
+// path. Use from one thread at a time. After a failure only TakeUpdate may be called.
+class StreamDecoder {
+ public:
+  // Shares `model`, so deleting it from the registry cannot disturb a stream. `meter` must outlive
+  // the decoder; null means no limit.
+  StreamDecoder(std::shared_ptr<const Model> model, const StreamOptions& options,
+                MemoryMeter* meter = nullptr);
+  ~StreamDecoder();
+
+  // Before anything else: goes on from a checkpoint of the same model and options, repeating no
+  // output. INVALID_ARGUMENT if its numbers cannot be a checkpoint of this model.
+  absl::Status Resume(const StreamCheckpoint& checkpoint);
+
+  // Between chunks. INVALID_ARGUMENT if a constraint names a step that is already consumed.
+  absl::Status Constrain(std::span<const Constraint> constraints);
+
+  // Each starts work for Advance; the previous work must be done. What `chunk` points to must stay
+  // until Advance returns true or fails.
+  void Push(ObservationView chunk);
+  void Close();
+
+  // Works for about 100 µs at most, or one step if that takes longer. True once the chunk is
+  // consumed and every step on which all surviving paths agree has settled, or after Close, once
+  // the whole path has. Fails as SequenceDecoder::Advance does, with absolute steps.
+  absl::StatusOr<bool> Advance();
+
+  // May be called after any Advance, so that a long chunk's output need not pile up. The meter
+  // stops counting what is taken.
+  StreamUpdate TakeUpdate();
+  // The size of what TakeUpdate would return.
+  size_t update_bytes() const;
+
+  // Between chunks.
+  StreamCheckpoint Checkpoint() const;
+  // The absolute step at which the next chunk starts.
+  int64_t next_step() const;
+  int64_t unsettled_steps() const;
+
+ private:
+  class Passes;
+  std::unique_ptr<Passes> passes_;
+};
+
+}  // namespace viterbi::engine
