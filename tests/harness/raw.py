@@ -1,0 +1,30 @@
+"""Helpers for tests that speak the protocol itself, without the client's conveniences."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import grpc
+import numpy as np
+from viterbi_client import proto
+
+
+def register(stubs: proto.Stubs, name: str, model: Mapping[str, Any], **call: Any) -> Any:
+    """Registers a dict as a model file's text and returns its ModelInfo."""
+    text = json.dumps(model, default=np.ndarray.tolist)
+    return stubs.RegisterModel(proto.RegisterModelRequest(name=name, model_file=text), **call).info
+
+
+def values(steps: Any) -> proto.Observations:
+    """Observations holding `steps`, packed in their own type."""
+    array = np.asarray(steps)
+    kind = proto.ElementType.Value(f"ELEMENT_TYPE_{array.dtype.name.upper()}")
+    return proto.Observations(
+        values={"shape": array.shape, "packed": array.tobytes(), "type": kind}
+    )
+
+
+def details(failure: grpc.RpcError) -> proto.Error:
+    """The viterbi.v1.Error that a failed call carries."""
+    trailer = dict(failure.trailing_metadata())["grpc-status-details-bin"]
+    return proto.Error.FromString(proto.StatusDetails.FromString(trailer).details[0].value)
