@@ -1,0 +1,88 @@
+#pragma once
+
+#include <CLI/CLI.hpp>
+#include <map>
+#include <string>
+
+#include "client/cli/input/options.h"
+
+namespace viterbi::cli {
+
+// Declares a flag that takes one of a few words.
+template <typename T>
+CLI::Option* AddChoice(CLI::App& command, const std::string& flag, T& target,
+                       const std::map<std::string, T>& choices, const std::string& help) {
+  std::vector<std::string> words;
+  words.reserve(choices.size());
+  for (const auto& choice : choices) words.push_back(choice.first);
+  return command
+      .add_option_function<std::string>(
+          flag, [&target, choices](const std::string& word) { target = choices.at(word); }, help)
+      ->check(CLI::IsMember(words))
+      ->type_name("");
+}
+
+// Declares a flag that takes a list with commas, and may be repeated.
+inline CLI::Option* AddList(CLI::App& command, const std::string& flag,
+                            std::vector<std::string>& target, const std::string& help) {
+  return command.add_option(flag, target, help)
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name("A,B");
+}
+
+// Declares the flags that say how to read a file. Inline, so that CLI11 is compiled only once.
+inline void AddInputFlags(CLI::App& command, InputOptions& options) {
+  command.option_defaults()->group("Input");
+  AddChoice(command, "--input-format", options.format,
+            {{"table", InputFormat::kTable},
+             {"npy", InputFormat::kNpy},
+             {"fasta", InputFormat::kFasta},
+             {"text", InputFormat::kText},
+             {"tokens", InputFormat::kTokens}},
+            "table: a step per line; text: per character; tokens: per word. Default: detected");
+  AddList(command, "--columns", options.columns,
+          "The observation columns, by name or by number from 1. Default: the model's features");
+  AddList(command, "--missing-features", options.missing_features,
+          "Features of the model that the file lacks");
+  AddList(command, "--missing-values", options.missing_values,
+          "Values that mean \"not observed\", besides empty cells, NA and NaN");
+  AddChoice(command, "--symbols", options.symbols,
+            {{"names", SymbolForm::kNames}, {"indices", SymbolForm::kIndices}},
+            "Whether \"3\" is a symbol's name or its index from 0. By default names win: it is "
+            "an index only if no symbol is named by a number and the model has no unknown_symbol. "
+            "An .npy file holds indices");
+  command.add_flag("--transpose", options.transpose, "The .npy file has a column per step");
+
+  CLI::Option* split = AddChoice(
+      command, "--split", options.split,
+      {{"none", Split::kNone}, {"lines", Split::kLines}, {"blank-lines", Split::kBlankLines}},
+      "What ends a sequence. Default: lines for text and tokens, none for tables");
+  CLI::Option* column = command
+                            .add_option("--sequence-column", options.sequence_column,
+                                        "A new sequence starts where this column changes")
+                            ->type_name("COLUMN")
+                            ->excludes(split);
+  command
+      .add_option("--lengths", options.lengths_file,
+                  "A file with each sequence's length, like hmmlearn's `lengths`")
+      ->type_name("FILE")
+      ->excludes(split)
+      ->excludes(column);
+
+  AddChoice(command, "--separator", options.separator,
+            {{"comma", ','}, {"semicolon", ';'}, {"tab", '\t'}, {"bar", '|'}, {"space", ' '}},
+            "Between a table's cells. Default: detected");
+  AddChoice(command, "--decimal", options.decimal,
+            {{"point", DecimalMark::kPoint}, {"comma", DecimalMark::kComma}},
+            "The decimal mark; the other one may group thousands. Default: detected");
+  AddChoice(command, "--header", options.header,
+            {{"yes", Header::kPresent}, {"no", Header::kAbsent}},
+            "Whether a table's first row names its columns. Default: detected");
+  command.add_option("--skip-lines", options.skip_lines, "Ignore this many lines at the top")
+      ->check(CLI::Range(int64_t{0}, int64_t{1} << 62).description(""))
+      ->type_name("N");
+  command.option_defaults()->group("Options");
+}
+
+}  // namespace viterbi::cli

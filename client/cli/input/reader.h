@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "viterbi/v1/array.pb.h"
+
+namespace viterbi::cli {
+
+// What is the same for all of a file's steps.
+struct Layout {
+  // A name for each number of a step, in the model's order. A symbol index is one number.
+  std::vector<std::string> columns;
+  // The model's features that the file lacks. If there are any, `columns` names the others.
+  std::vector<std::string> missing_features;
+  // The columns that go to the output unread.
+  std::vector<std::string> carried;
+  // Whether the file may hold more than one sequence.
+  bool many_sequences = false;
+  // A name for the only sequence, where the file gives one.
+  std::string title;
+};
+
+// Consecutive steps of one sequence. Steps count from the start of the block.
+struct Block {
+  // Step `step` is on line `line`, and the steps up to the next mark are on the lines after it.
+  struct LineMark {
+    int64_t step;
+    int64_t line;
+  };
+  // The text of --constraint-column at a step where it is not empty.
+  struct KnownState {
+    int64_t step;
+    std::string text;
+  };
+
+  std::string sequence;
+  bool ends_sequence = false;
+  // The input is live and has no more for now, so what has been read should be answered.
+  bool stalled = false;
+  int64_t steps = 0;
+  // Packed, steps × columns, with no shape. NaN means missing.
+  v1::Array values;
+  // Steps × carried columns.
+  std::vector<std::string> carried;
+  std::vector<KnownState> known_states;
+  std::vector<LineMark> lines;
+  // The first value that could not be read. It spoils this sequence, but not the later ones.
+  absl::Status fault;
+
+  void Fault(const absl::Status& status) { fault.Update(status); }
+};
+
+// Turns a file into blocks, in memory that does not grow with the file. Use from one thread.
+class Reader {
+ public:
+  virtual ~Reader() = default;
+
+  // Fills a fresh `block` with at most `max_steps` steps, or returns false after the block that
+  // ended the last sequence. After an error the rest of the file cannot be read.
+  virtual absl::StatusOr<bool> Next(int64_t max_steps, Block& block) = 0;
+
+  const Layout& layout() const { return layout_; }
+  // What the user should know of how the file was read. Complete once Next has returned false.
+  virtual std::vector<std::string> Notes() const { return {}; }
+
+ protected:
+  Layout layout_;
+};
+
+}  // namespace viterbi::cli
