@@ -34,8 +34,8 @@ constexpr v1::ElementType ElementTypeOf() {
 // Copies row-major numbers (a vector, span or array) into a packed Array of their own type. The
 // shape defaults to a flat list.
 template <std::ranges::contiguous_range Range>
-  requires Element<std::ranges::range_value_t<Range>>
-v1::Array Pack(const Range& values, const std::vector<int64_t>& shape = {}) {
+requires Element<std::ranges::range_value_t<Range>> v1::Array Pack(
+    const Range& values, const std::vector<int64_t>& shape = {}) {
   using T = std::ranges::range_value_t<Range>;
   v1::Array array;
   array.set_type(ElementTypeOf<T>());
