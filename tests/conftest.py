@@ -10,6 +10,7 @@ os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
 import pytest
 from harness.certificates import Certificates
 from harness.programs import Server
+from viterbi_client import Client
 
 _names = itertools.count()
 
@@ -46,6 +47,12 @@ def start_server(tmp_path_factory):
 def stubs(server):
     """The shared server's raw RPCs: stubs.Decode(proto.DecodeRequest(...))."""
     return server.stubs
+
+
+@pytest.fixture(scope="session")
+def client(server):
+    with Client(server.address, timeout=60) as connected:
+        yield connected
 
 
 @pytest.fixture(scope="session")

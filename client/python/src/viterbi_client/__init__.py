@@ -1,1 +1,14 @@
-"""Client for the Viterbi decoding service."""
+"""Client for the Viterbi decoding service.
+
+>>> client = Client("127.0.0.1:50051")
+>>> client.register("regimes", fitted_hmmlearn_model)
+>>> client.decode("regimes", x).states
+"""
+
+from ._client import Client
+from ._errors import Error
+from ._hmmlearn import from_hmmlearn
+from ._results import Result, ScoredPath, Update
+from ._stream import Stream
+
+__all__ = ["Client", "Error", "Result", "ScoredPath", "Stream", "Update", "from_hmmlearn"]

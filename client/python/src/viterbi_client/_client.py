@@ -1,0 +1,296 @@
+"""The package's entry point."""
+
+import json
+import re
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Literal, TypedDict, overload
+
+from typing_extensions import Unpack
+
+from . import proto
+from ._connection import Connection, File, ModelReference, is_loopback, tls_credentials
+from ._constraints import Constraints, read_constraints
+from ._errors import Error, invalid, too_large
+from ._models import register_request
+from ._observations import Observations, Reader
+from ._results import PathFormat, Result, Update, wire_format
+from ._stream import Stream
+from ._whole import WholeDecoder
+
+
+class _CommonOptions(TypedDict, total=False):
+    version: int | None
+    digest: str | None
+    features: Sequence[str] | None
+    missing_features: Sequence[str] | None
+    path_format: PathFormat
+    filtered: bool
+    timeout: float | None
+
+
+class DecodeOptions(_CommonOptions, total=False):
+    n_best: int
+    confidence: bool
+    posteriors: bool
+    log_likelihood: bool
+
+
+class StreamOptions(_CommonOptions, total=False):
+    provisional: bool
+    max_lag: int | None
+    resumable: bool
+
+
+class Client:
+    """A connection to the service. Threads may share it; every failure raises `Error`.
+
+    Args:
+        address: HOST:PORT, or any gRPC target. Calls rotate over a name's addresses.
+        token: Sent as a bearer token. Without TLS it goes to loopback only, unless
+            `allow_cleartext_token` is set.
+        tls: Encrypts, and checks the server against gRPC's public roots. Any file implies it.
+        tls_ca_file: PEM roots to trust instead.
+        tls_cert_file, tls_key_file: A PEM certificate and its key, for mutual TLS.
+        timeout: Seconds for each operation but a stream, retries included. Default: no limit.
+        max_attempts: Tries of a call whose failure is retryable.
+        resume_timeout: Seconds for which a broken stream keeps trying to reconnect.
+    """
+
+    def __init__(
+        self,
+        address: str = "127.0.0.1:50051",
+        *,
+        token: str | None = None,
+        allow_cleartext_token: bool = False,
+        tls: bool = False,
+        tls_ca_file: File | None = None,
+        tls_cert_file: File | None = None,
+        tls_key_file: File | None = None,
+        timeout: float | None = None,
+        max_attempts: int = 4,
+        resume_timeout: float = 60,
+    ) -> None:
+        files = (tls_ca_file, tls_cert_file, tls_key_file)
+        credentials = tls_credentials(*files) if tls or files != (None,) * 3 else None
+        if token is not None:
+            token = token.strip()
+            if not re.fullmatch(r"[!-~]+", token):
+                raise invalid("the token must be one word of printable ASCII")
+            if credentials is None and not allow_cleartext_token and not is_loopback(address):
+                raise invalid(
+                    f"the token would go to {address} in clear text; pass tls=True, or "
+                    "allow_cleartext_token=True if the network is trusted"
+                )
+        self._connection = Connection(address, credentials, token, max_attempts, resume_timeout)
+        self._stubs = self._connection.stubs
+        self._timeout = timeout
+
+    def close(self) -> None:
+        self._connection.channel.close()
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def register(self, name: str, model: Any) -> proto.ModelInfo:
+        """Stores `model` as the next version of `name`, unless the latest has the same content.
+
+        `model` is a fitted hmmlearn model, a dict laid out like a model file (arrays allowed), or
+        the path of a model file.
+        """
+        request, deadline = register_request(name, model), _deadline(self._timeout)
+        size, limit = request.ByteSize(), self._connection.max_message_bytes(deadline)
+        if size > limit:
+            raise too_large("the model", size, limit)
+        info: proto.ModelInfo = self._connection.call(
+            self._stubs.RegisterModel, request, deadline
+        ).info
+        return info
+
+    def describe(
+        self, name: str, *, version: int | None = None, digest: str | None = None
+    ) -> proto.GetModelResponse:
+        """The model's `.info` and its `.names`: states, labels, features and symbols."""
+        model = ModelReference(self._connection, name, version, digest, _deadline(self._timeout))
+        return model.describe()
+
+    def export(
+        self, name: str, *, version: int | None = None, digest: str | None = None
+    ) -> dict[str, Any]:
+        """What was registered, as a dict laid out like a model file."""
+        model = ModelReference(self._connection, name, version, digest, _deadline(self._timeout))
+        return dict(json.loads(model.get(proto.MODEL_VIEW_FILE).model_file))
+
+    def list_models(self, name: str | None = None) -> list[proto.ModelInfo]:
+        """The latest version of every model, or every version of `name`."""
+        request = proto.ListModelsRequest(name=name, page_size=1000)
+        models: list[proto.ModelInfo] = []
+        deadline = _deadline(self._timeout)
+        while True:
+            page = self._connection.call(self._stubs.ListModels, request, deadline)
+            models += page.models
+            if not page.next_page_token:
+                return models
+            request.page_token = page.next_page_token
+
+    def delete(self, name: str, *, version: int | None = None) -> int:
+        """Deletes one version, or by default all, and returns how many there were."""
+        request = proto.DeleteModelRequest(name=name, version=version)
+        # A second try could report NOT_FOUND for a deletion that worked.
+        reply = self._connection.call(
+            self._stubs.DeleteModel, request, _deadline(self._timeout), retry=False
+        )
+        return int(reply.deleted_count)
+
+    def decode(
+        self,
+        model: str,
+        observations: Observations,
+        *,
+        constraints: Constraints | None = None,
+        **options: Unpack[DecodeOptions],
+    ) -> Result:
+        """Decodes one sequence of any length.
+
+        Args:
+            observations: T symbol indices, T×D numbers (NaN is missing), T tokens, a string with
+                a symbol per character, or a pandas object, whose columns are matched by name.
+            constraints: The states allowed at steps: `{5: [0, 2], range(10, 20): "Sunny"}`.
+            version, digest: Pin the model. Default: the latest.
+            features: Names the columns of an array.
+            missing_features: The model's features that the input lacks.
+            path_format: "indices" (the default), "names" or "runs".
+            n_best, confidence, posteriors, filtered, log_likelihood: See `Result`.
+            timeout: Overrides the client's.
+        """
+        return self._whole_decoder(model, options).decode(observations, constraints)
+
+    @overload
+    def decode_batch(
+        self,
+        model: str,
+        sequences: Iterable[Observations],
+        *,
+        constraints: Sequence[Constraints | None] | None = None,
+        raise_on_error: Literal[True] = True,
+        **options: Unpack[DecodeOptions],
+    ) -> list[Result]: ...
+
+    @overload
+    def decode_batch(
+        self,
+        model: str,
+        sequences: Iterable[Observations],
+        *,
+        constraints: Sequence[Constraints | None] | None = None,
+        raise_on_error: bool,
+        **options: Unpack[DecodeOptions],
+    ) -> list[Result | Error]: ...
+
+    def decode_batch(
+        self,
+        model: str,
+        sequences: Iterable[Observations],
+        *,
+        constraints: Sequence[Constraints | None] | None = None,
+        raise_on_error: bool = True,
+        **options: Unpack[DecodeOptions],
+    ) -> Sequence[Result | Error]:
+        """Decodes many sequences with one version of the model. The options are `decode`'s.
+
+        `constraints` has a dict or None for each sequence. If a sequence fails, its Error is
+        raised, or with `raise_on_error=False` stands in the place of its result.
+        """
+        _check_is_several("sequences", sequences)
+        outcomes = self._whole_decoder(model, options).decode_batch(list(sequences), constraints)
+        if Error in map(type, outcomes):
+            for index, outcome in enumerate(outcomes):
+                if isinstance(outcome, Error):
+                    outcome.sequence = index
+                    if raise_on_error:
+                        raise outcome
+        return outcomes
+
+    def open_stream(
+        self,
+        model: str,
+        *,
+        constraints: Constraints | None = None,
+        **options: Unpack[StreamOptions],
+    ) -> Stream:
+        """Starts a stream for a live feed: `send` it chunks, then `close` it.
+
+        Args:
+            provisional, filtered: See `Update`.
+            max_lag: No step stays unsettled for more than this many later steps. Steps that it
+                decides are listed in `Update.forced`; after one, the path may not be the best.
+            resumable: False makes a broken connection an error, and keeps no copy of the input.
+            timeout: Seconds for the stream's whole life. Default: no limit.
+
+        The other options are `decode`'s.
+        """
+        reference, reader, rest = self._prepare(model, options, StreamOptions, None)
+        config = _message(proto.StreamConfig, {"resumable": True, **rest})
+        return Stream(reference, reader, config, read_constraints(constraints))
+
+    def decode_stream(
+        self,
+        model: str,
+        chunks: Iterable[Observations],
+        *,
+        constraints: Constraints | None = None,
+        **options: Unpack[StreamOptions],
+    ) -> Iterator[Update]:
+        """Yields an update per chunk, before asking for the next, and a last one with the score.
+
+        The options are `open_stream`'s.
+        """
+        _check_is_several("chunks", chunks)
+        with self.open_stream(model, constraints=constraints, **options) as stream:
+            for chunk in chunks:
+                yield stream.send(chunk)
+            yield stream.close()
+
+    def _whole_decoder(self, model: str, options: DecodeOptions) -> WholeDecoder:
+        reference, reader, rest = self._prepare(model, options, DecodeOptions, self._timeout)
+        return WholeDecoder(reference, reader, _message(proto.DecodeOptions, rest))
+
+    def _prepare(
+        self, model: str, options: _CommonOptions, known: type, timeout: float | None
+    ) -> tuple[ModelReference, Reader, dict[str, Any]]:
+        """Takes out the options that the client handles; the rest are fields of a message."""
+        if unknown := options.keys() - known.__annotations__.keys():
+            raise TypeError(
+                f"unknown option {min(unknown)!r}; there are {', '.join(known.__annotations__)}"
+            )
+        rest: dict[str, Any] = dict(options)
+        pins = rest.pop("version", None), rest.pop("digest", None)
+        deadline = _deadline(rest.pop("timeout", timeout))
+        reference = ModelReference(self._connection, model, *pins, deadline)
+        columns = rest.pop("features", None), rest.pop("missing_features", None)
+        rest["path_format"] = wire_format(rest.get("path_format", "indices"))
+        return reference, Reader(reference.describe, *columns), rest
+
+
+def _deadline(timeout: float | None) -> float | None:
+    return None if timeout is None else time.monotonic() + timeout
+
+
+def _message(kind: Any, fields: dict[str, Any]) -> Any:
+    message = kind()
+    for name, value in fields.items():
+        try:
+            if value is not None:
+                setattr(message, name, value)
+        except (TypeError, ValueError) as cause:
+            raise invalid(f"{name} cannot be {value!r}: {cause}") from None
+    return message
+
+
+def _check_is_several(what: str, items: object) -> None:
+    """Iterating over these would give characters or column names, not observations."""
+    if isinstance(items, str | dict) or hasattr(items, "columns"):
+        raise invalid(f"{what} must be a list or another iterable, not one {type(items).__name__}")

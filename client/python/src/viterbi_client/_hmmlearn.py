@@ -1,0 +1,63 @@
+"""Reads fitted hmmlearn models by their attributes, so hmmlearn need not be installed."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ._errors import invalid
+
+
+def _spread(covariance_type: str, covars: Any, means: Any) -> dict[str, Any]:
+    """One variance per mean or one matrix per mean vector, from `covars` that broadcast to it."""
+    covars, shape = np.asarray(covars, np.float64), np.shape(means)
+    if covariance_type in ("spherical", "diag"):
+        per_dimension = covars if covars.ndim == len(shape) else covars[..., np.newaxis]
+        return {"means": means, "variances": np.broadcast_to(per_dimension, shape)}
+    # hmmlearn reads only the lower triangle, and a float32 fit is not quite symmetric.
+    symmetric = np.tril(covars) + np.swapaxes(np.tril(covars, -1), -1, -2)
+    return {"means": means, "covariances": np.broadcast_to(symmetric, (*shape, shape[-1]))}
+
+
+def _gaussian(model: Any) -> dict[str, Any]:
+    # The public `covars_` has the wrong shape for a fitted spherical model.
+    return {"gaussian": _spread(model.covariance_type, model._covars_, model.means_)}
+
+
+def _mixture(model: Any) -> dict[str, Any]:
+    covars = np.asarray(model.covars_)
+    if model.covariance_type == "tied":
+        covars = covars[:, np.newaxis]  # One matrix for all of a state's components.
+    spread = _spread(model.covariance_type, covars, model.means_)
+    return {"gaussian_mixture": {"weights": model.weights_, **spread}}
+
+
+_EMISSIONS: dict[str, Callable[[Any], dict[str, Any]]] = {
+    "BaseCategoricalHMM": lambda model: {"categorical": {"probabilities": model.emissionprob_}},
+    "BaseMultinomialHMM": lambda model: {"multinomial": {"probabilities": model.emissionprob_}},
+    "BasePoissonHMM": lambda model: {"poisson": {"rates": model.lambdas_}},
+    "BaseGaussianHMM": _gaussian,
+    "BaseGMMHMM": _mixture,
+}
+
+
+def from_hmmlearn(model: Any) -> dict[str, Any]:
+    """A fitted hmmlearn model as a dict that `Client.register` takes. Add names to it at will."""
+    kind = type(model)
+    family = next((base.__name__ for base in kind.__mro__ if base.__name__ in _EMISSIONS), None)
+    if family is None:
+        raise invalid(
+            "a model must be a dict, the path of a model file, or a Categorical, Multinomial, "
+            f"Poisson, Gaussian or GMM model of hmmlearn 0.3 or later, not {kind.__name__}"
+        )
+    for method in (kind._compute_likelihood, kind._compute_log_likelihood):
+        if not method.__module__.startswith("hmmlearn."):
+            raise invalid(
+                f"{kind.__name__} has its own {method.__name__}; register a `scores` model and "
+                "send that method's output as the observations"
+            )
+    try:
+        chain = {"initial": model.startprob_, "transitions": model.transmat_}
+        return {**chain, **_EMISSIONS[family](model)}
+    except AttributeError as cause:
+        raise invalid(f"the {kind.__name__} is not fitted: {cause}") from None
