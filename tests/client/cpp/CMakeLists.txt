@@ -1,0 +1,1 @@
+viterbi_test(client_test viterbi_client absl::strings gRPC::grpc++)
