@@ -14,10 +14,10 @@ constexpr char kPayloadUrl[] = "type.googleapis.com/viterbi.v1.Error";
 v1::Error ErrorOf(const absl::Status& status) {
   v1::Error error;
   if (const auto payload = status.GetPayload(kPayloadUrl)) {
-    error.ParseFromString(std::string(*payload));
+    error.ParseFromString(static_cast<std::string>(*payload));
   }
   error.set_code(status.raw_code());
-  error.set_message(std::string(status.message()));
+  error.set_message(static_cast<std::string>(status.message()));
   return error;
 }
 

@@ -40,7 +40,7 @@ std::vector<client::ClientOptions> EachServer(const client::ClientOptions& conne
   }
   std::vector<client::ClientOptions> servers;
   for (const absl::string_view address : absl::StrSplit(connection.address, ',')) {
-    servers.emplace_back(connection).address = std::string(address);
+    servers.emplace_back(connection).address = static_cast<std::string>(address);
   }
   return servers;
 }
