@@ -1,4 +1,4 @@
-"""Random problems through every RPC and option, against the oracle. Raise --random-cases for more."""
+"""Random problems through every RPC and option, against the oracle; see --random-cases."""
 
 import dataclasses
 
