@@ -4,8 +4,8 @@
 
 #include "absl/status/status.h"
 
-#define CLI_RETURN_IF_ERROR(expression)                                 \
-  do {                                                                  \
+#define CLI_RETURN_IF_ERROR(expression)                                  \
+  do {                                                                   \
     if (absl::Status failed = (expression); !failed.ok()) return failed; \
   } while (false)
 

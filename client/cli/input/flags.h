@@ -1,35 +1,11 @@
 #pragma once
 
 #include <CLI/CLI.hpp>
-#include <map>
-#include <string>
 
+#include "client/cli/flag_types.h"
 #include "client/cli/input/options.h"
 
 namespace viterbi::cli {
-
-// Declares a flag that takes one of a few words.
-template <typename T>
-CLI::Option* AddChoice(CLI::App& command, const std::string& flag, T& target,
-                       const std::map<std::string, T>& choices, const std::string& help) {
-  std::vector<std::string> words;
-  words.reserve(choices.size());
-  for (const auto& choice : choices) words.push_back(choice.first);
-  return command
-      .add_option_function<std::string>(
-          flag, [&target, choices](const std::string& word) { target = choices.at(word); }, help)
-      ->check(CLI::IsMember(words))
-      ->type_name("");
-}
-
-// Declares a flag that takes a list with commas, and may be repeated.
-inline CLI::Option* AddList(CLI::App& command, const std::string& flag,
-                            std::vector<std::string>& target, const std::string& help) {
-  return command.add_option(flag, target, help)
-      ->delimiter(',')
-      ->allow_extra_args(false)
-      ->type_name("A,B");
-}
 
 // Declares the flags that say how to read a file. Inline, so that CLI11 is compiled only once.
 inline void AddInputFlags(CLI::App& command, InputOptions& options) {
@@ -79,9 +55,8 @@ inline void AddInputFlags(CLI::App& command, InputOptions& options) {
   AddChoice(command, "--header", options.header,
             {{"yes", Header::kPresent}, {"no", Header::kAbsent}},
             "Whether a table's first row names its columns. Default: detected");
-  command.add_option("--skip-lines", options.skip_lines, "Ignore this many lines at the top")
-      ->check(CLI::Range(int64_t{0}, int64_t{1} << 62).description(""))
-      ->type_name("N");
+  AddNumber(command, "--skip-lines", options.skip_lines, int64_t{0}, int64_t{1} << 60,
+            "Ignore this many lines at the top");
   command.option_defaults()->group("Options");
 }
 

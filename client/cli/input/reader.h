@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,6 +24,8 @@ struct Layout {
   bool many_sequences = false;
   // A name for the only sequence, where the file gives one.
   std::string title;
+  // The steps in the file, where it says so at its start.
+  std::optional<int64_t> steps;
 };
 
 // Consecutive steps of one sequence. Steps count from the start of the block.
@@ -39,8 +43,6 @@ struct Block {
 
   std::string sequence;
   bool ends_sequence = false;
-  // The input is live and has no more for now, so what has been read should be answered.
-  bool stalled = false;
   int64_t steps = 0;
   // Packed, steps × columns, with no shape. NaN means missing.
   v1::Array values;
@@ -51,7 +53,18 @@ struct Block {
   // The first value that could not be read. It spoils this sequence, but not the later ones.
   absl::Status fault;
 
-  void Fault(const absl::Status& status) { fault.Update(status); }
+  // 0 if the format does not tell.
+  int64_t LineOf(int64_t step) const {
+    const auto after = std::ranges::upper_bound(lines, step, {}, &LineMark::step);
+    return after == lines.begin() ? 0 : after[-1].line + (step - after[-1].step);
+  }
+
+  // Records that the next step comes from `line`.
+  void MarkLine(int64_t line) {
+    if (lines.empty() || lines.back().line + (steps - lines.back().step) != line) {
+      lines.push_back({steps, line});
+    }
+  }
 };
 
 // Turns a file into blocks, in memory that does not grow with the file. Use from one thread.
@@ -60,7 +73,8 @@ class Reader {
   virtual ~Reader() = default;
 
   // Fills a fresh `block` with at most `max_steps` steps, or returns false after the block that
-  // ended the last sequence. After an error the rest of the file cannot be read.
+  // ended the last sequence. A block is cut short when a live input pauses. After an error the rest
+  // of the file cannot be read.
   virtual absl::StatusOr<bool> Next(int64_t max_steps, Block& block) = 0;
 
   const Layout& layout() const { return layout_; }

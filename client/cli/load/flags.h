@@ -4,39 +4,11 @@
 #include <string>
 
 #include "absl/time/time.h"
+#include "client/cli/flag_types.h"
 #include "client/cli/input/flags.h"
 #include "client/cli/load/options.h"
 
 namespace viterbi::cli::load {
-
-// Declares a flag that takes a time with its unit, from `least` up to a year.
-template <typename Target>
-void AddTime(CLI::App& command, const std::string& flag, Target& target, absl::Duration least,
-             const std::string& help) {
-  const auto parse = [flag, least, &target](const std::string& text) {
-    absl::Duration time;
-    if (!absl::ParseDuration(text, &time) || time < least || time > absl::Hours(24 * 365)) {
-      throw CLI::ValidationError(flag, "give a time with its unit, such as 500ms or 10s, from " +
-                                           absl::FormatDuration(least) + " up to a year");
-    }
-    target = absl::ToChronoNanoseconds(time);
-  };
-  command.add_option_function<std::string>(flag, parse, help)->type_name("TIME");
-}
-
-// Declares a flag that takes a number from `least` to `most`. CLI::Range would let NaN through.
-template <typename Number, typename Target>
-CLI::Option* AddNumber(CLI::App& command, const std::string& flag, Target& target, Number least,
-                       Number most, const std::string& help) {
-  const auto set = [=, &target](const Number& value) {
-    if (!(value >= least && value <= most)) {
-      throw CLI::ValidationError(flag, "give a number from " + CLI::detail::to_string(least) +
-                                           " to " + CLI::detail::to_string(most));
-    }
-    target = value;
-  };
-  return command.add_option_function<Number>(flag, set, help)->type_name("N");
-}
 
 // Declares the arguments of `viterbi load` on its subcommand. Inline, so that CLI11 is compiled
 // only once.

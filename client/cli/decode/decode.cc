@@ -1,0 +1,165 @@
+#include "client/cli/decode/decode.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+#include <filesystem>
+#include <optional>
+#include <thread>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "client/cli/decode/progress.h"
+#include "client/cli/decode/receiver.h"
+#include "client/cli/decode/sender.h"
+#include "client/cli/input/open.h"
+#include "client/cli/input/source.h"
+#include "client/cli/model_reference.h"
+#include "client/cli/status_macros.h"
+
+namespace viterbi::cli {
+namespace {
+
+// All that the sending thread uses. That thread shares it, because nothing can call it back from
+// a read.
+struct Input {
+  client::Client client;
+  DecodeOptions options;
+  v1::GetModelResponse model;
+  StateNames names{model};
+  ConstraintParser parser{names};
+  JobQueue jobs = {};
+  std::unique_ptr<Source> source = nullptr;
+  std::unique_ptr<Reader> reader = nullptr;
+  std::unique_ptr<Sender> sender = nullptr;
+};
+
+absl::StatusOr<std::shared_ptr<Input>> OpenInput(const client::Client& client,
+                                                 const DecodeOptions& options) {
+  CLI_ASSIGN_OR_RETURN(const auto request,
+                       ParseModelReference(options.model, v1::MODEL_VIEW_NAMES));
+  CLI_ASSIGN_OR_RETURN(v1::GetModelResponse model, client.GetModel(request));
+  CLI_ASSIGN_OR_RETURN(const v1::GetLimitsResponse limits, client.GetLimits());
+  const auto input = std::make_shared<Input>(client, options, std::move(model));
+  std::vector<v1::Constraint> constraints;
+  for (const std::string& text : options.constraints) {
+    CLI_ASSIGN_OR_RETURN(constraints.emplace_back(), input->parser.ParseFlag(text));
+  }
+
+  auto source = Source::Open(options.file);
+  if (!source.ok()) return InFile(options.file, source.status());
+  input->source = *std::move(source);
+  auto reader = OpenReader(*input->source, input->model, input->options.input);
+  if (!reader.ok()) return InFile(options.file, reader.status());
+  input->reader = *std::move(reader);
+
+  input->sender = std::make_unique<Sender>(
+      Sender::Setup{input->client, input->options, input->model.info(), limits.max_message_bytes(),
+                    input->parser, std::move(constraints), *input->reader, input->jobs});
+  input->source->set_before_waiting([sender = input->sender.get()] { sender->FlushBatch(); });
+  return input;
+}
+
+absl::StatusOr<std::vector<std::unique_ptr<Writer>>> MakeWriters(const WriterSetup& setup) {
+  std::vector<std::unique_ptr<Writer>> writers(1);
+  if (setup.options.format == OutputFormat::kBed) {
+    CLI_ASSIGN_OR_RETURN(writers[0], MakeBedWriter(setup));
+  } else if (setup.options.format == OutputFormat::kJsonl) {
+    writers[0] = MakeJsonlWriter(setup);
+  } else {
+    writers[0] = setup.options.runs ? MakeRunsWriter(setup) : MakeTsvWriter(setup);
+  }
+  if (!setup.options.plot_file.empty()) writers.push_back(MakePlotWriter(setup));
+  return writers;
+}
+
+// Before the work, not after it.
+absl::Status CheckWritable(const std::string& path) {
+  const std::string folder = std::filesystem::path(path).replace_filename(".");
+  if (access(path.c_str(), W_OK) == 0 || (errno == ENOENT && access(folder.c_str(), W_OK) == 0)) {
+    return absl::OkStatus();
+  }
+  return absl::DataLossError(fmt::format("cannot write {}: {}", path, std::strerror(errno)));
+}
+
+void Summarize(const Totals& totals, const DecodeOptions& options) {
+  for (const std::string& note : totals.notes) Tell("note: " + note);
+  if (totals.steps == 0 && totals.failed_sequences == 0) Tell("note: the input holds no steps");
+  if (totals.forced_steps > 0) {
+    Tell(fmt::format("note: --max-lag decided {} step(s), so the path may not be the best one",
+                     totals.forced_steps));
+  }
+  if (isatty(STDERR_FILENO) != 0 && totals.failed_sequences == 0 &&
+      options.output.format != OutputFormat::kJsonl) {
+    Tell(fmt::format("{}{} steps, log probability {:.10g}",
+                     totals.sequences > 1 ? fmt::format("{} sequences, ", totals.sequences) : "",
+                     totals.steps.load(), totals.log_probability));
+  }
+}
+
+}  // namespace
+
+std::string ReconcileFlags(DecodeOptions& options) {
+  OutputOptions& output = options.output;
+  const bool bed = output.format == OutputFormat::kBed;
+  const bool jsonl = output.format == OutputFormat::kJsonl;
+  if (output.NeedsStream() && output.NeedsWholeSequence()) {
+    return "--provisional and --max-lag are for streams, so they cannot go with --n-best, "
+           "--confidence, --posteriors or --log-likelihood, which need a sequence whole";
+  }
+  if ((bed || (output.runs && !jsonl)) &&
+      (output.posteriors || output.filtered || output.provisional)) {
+    return "a table of runs has no place for --posteriors, --filtered or --provisional";
+  }
+  if (bed && (output.n_best > 0 || output.log_likelihood || output.mark_missing ||
+              !options.input.carry.empty())) {
+    return "BED has no place for --n-best, --log-likelihood, --mark-missing or --carry";
+  }
+  if (!bed && (output.bin_size != 1 || output.offset != 0 || !output.chrom.empty() ||
+               !output.labels.empty())) {
+    return "--bin-size, --offset, --chrom and --labels need --format bed";
+  }
+  if (!jsonl && output.updates) return "--updates needs --format jsonl";
+  // It also keeps `--plot data.csv` from destroying a data file.
+  if (!output.plot_file.empty() && !absl::EndsWithIgnoreCase(output.plot_file, ".svg")) {
+    return "--plot takes a file name that ends in .svg";
+  }
+  output.updates |= jsonl && output.provisional;
+  return "";
+}
+
+absl::Status RunDecode(const client::Client& client, const DecodeOptions& options) {
+  if (!options.output.plot_file.empty())
+    CLI_RETURN_IF_ERROR(CheckWritable(options.output.plot_file));
+  CLI_ASSIGN_OR_RETURN(const std::shared_ptr<Input> input, OpenInput(client, options));
+  Stdout out;
+  const WriterSetup setup = {options.output,          input->model,          input->names,
+                             input->reader->layout(), input->source->stem(), out};
+  CLI_ASSIGN_OR_RETURN(const auto writers, MakeWriters(setup));
+
+  Totals totals;
+  std::optional<ProgressBar> progress;
+  // Rows on the terminal show progress by themselves, and a bar would garble them.
+  if (!options.quiet && isatty(STDERR_FILENO) != 0 && isatty(STDOUT_FILENO) == 0) {
+    progress.emplace([&]() -> ProgressBar::Reading {
+      return {totals.steps, input->source->file_bytes_read(), input->source->file_bytes()};
+    });
+  }
+  std::thread([input] { input->sender->Run(); }).detach();
+  Receiver receiver(setup, writers, options.file, totals);
+  CLI_RETURN_IF_ERROR(receiver.Run(input->jobs));
+  progress.reset();
+
+  if (totals.failed_sequences == 0 || totals.failed_sequences < totals.sequences) {
+    for (const auto& writer : writers) CLI_RETURN_IF_ERROR(writer->Finish());
+  }
+  CLI_RETURN_IF_ERROR(out.Flush());
+  if (!options.quiet) Summarize(totals, options);
+  if (totals.failed_sequences == 0) return absl::OkStatus();
+  return {receiver.first_failure().code(),
+          fmt::format("{} of {} sequences failed", totals.failed_sequences, totals.sequences)};
+}
+
+}  // namespace viterbi::cli

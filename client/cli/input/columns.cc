@@ -1,0 +1,256 @@
+#include "client/cli/input/columns.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "client/cli/input/numbers.h"
+#include "client/cli/status_macros.h"
+#include "client/cli/text.h"
+
+namespace viterbi::cli {
+namespace {
+
+using Columns = std::vector<size_t>;
+
+// Finds names as they are written, or else whatever their case and spaces.
+class NameIndex {
+ public:
+  explicit NameIndex(const std::vector<std::string>& names) {
+    for (size_t i = 0; i < names.size(); ++i) {
+      if (names[i].empty()) continue;
+      exact_[names[i]].push_back(i);
+      loose_[NameKey(names[i])].push_back(i);
+    }
+  }
+
+  Columns Find(const std::string& name) const {
+    if (const auto found = exact_.find(name); found != exact_.end()) return found->second;
+    const auto found = loose_.find(NameKey(name));
+    return found == loose_.end() ? Columns() : found->second;
+  }
+
+ private:
+  std::map<std::string, Columns> exact_;
+  std::map<std::string, Columns> loose_;
+};
+
+absl::Status Refuse(const std::string& message) { return absl::InvalidArgumentError(message); }
+
+class Assigner {
+ public:
+  Assigner(const TableHead& head, const Symbols* symbols)
+      : head_(head), header_(head.header), symbols_(symbols) {}
+
+  // Names win over numbers, and "3-9" is a range of numbers.
+  absl::StatusOr<Columns> Resolve(const std::vector<std::string>& names,
+                                  std::string_view flag) const {
+    Columns columns;
+    for (const std::string& name : names) {
+      const Columns found = header_.Find(name);
+      if (found.size() > 1) return Twice(name, found);
+      if (!found.empty()) {
+        columns.push_back(found[0]);
+        continue;
+      }
+      const size_t dash = name.find('-');
+      const int64_t first = ParseIndex(name.substr(0, dash)).value_or(0);
+      const int64_t last = ParseIndex(name.substr(dash + 1)).value_or(0);
+      if (first < 1 || last < first || last > static_cast<int64_t>(head_.width)) {
+        return Refuse(fmt::format("{}: no column {}; {}", flag, Quoted(name), Describe()));
+      }
+      for (int64_t number = first; number <= last; ++number) columns.push_back(number - 1);
+    }
+    return columns;
+  }
+
+  absl::StatusOr<std::optional<size_t>> ResolveOne(const std::string& name,
+                                                   std::string_view flag) const {
+    if (name.empty()) return std::nullopt;
+    CLI_ASSIGN_OR_RETURN(const Columns columns, Resolve({name}, flag));
+    if (columns.size() > 1) return Refuse(fmt::format("{} takes one column", flag));
+    return columns[0];
+  }
+
+  // --columns go to the features in order, unless they are named after them.
+  absl::StatusOr<Columns> Chosen(const std::vector<std::string>& names,
+                                 const std::vector<std::string>& features) const {
+    CLI_ASSIGN_OR_RETURN(const Columns columns, Resolve(names, "--columns"));
+    if (columns.size() != features.size()) {
+      return Refuse(fmt::format("--columns gives {} columns, but the model takes {}",
+                                columns.size(), features.size()));
+    }
+    if (head_.header.empty()) return columns;
+    const NameIndex feature_index(features);
+    std::map<size_t, size_t> by_name;
+    bool in_order = true;
+    for (size_t i = 0; i < columns.size(); ++i) {
+      const Columns feature = feature_index.Find(head_.header[columns[i]]);
+      if (feature.size() != 1) continue;
+      by_name[feature[0]] = columns[i];
+      in_order &= feature[0] == i;
+    }
+    if (in_order) return columns;
+    if (by_name.size() < columns.size()) {
+      return Refuse("--columns must follow the order of the model's features: " +
+                    QuotedList(features));
+    }
+    Columns ordered;
+    for (const auto& [feature, column] : by_name) ordered.push_back(column);
+    return ordered;
+  }
+
+  absl::StatusOr<Columns> Named(const std::vector<std::string>& features) const {
+    Columns columns;
+    std::vector<std::string> absent;
+    for (const std::string& feature : features) {
+      const Columns found = header_.Find(feature);
+      if (found.size() > 1) return Twice(feature, found);
+      if (found.empty()) {
+        absent.push_back(feature);
+      } else {
+        columns.push_back(found[0]);
+      }
+    }
+    if (!absent.empty()) {
+      return Refuse(fmt::format(
+          "no column for the model's {}; {}. Choose columns with --columns, or do without a "
+          "feature with --missing-features",
+          QuotedList(absent), Describe()));
+    }
+    if (std::set(columns.begin(), columns.end()).size() < columns.size()) {
+      return Refuse("two features match one column; choose columns with --columns");
+    }
+    return columns;
+  }
+
+  // With no names to go by: the columns that have no other role, less those that cannot be meant.
+  absl::StatusOr<Columns> Remaining(const ColumnRoles& roles, size_t wanted) const {
+    Columns columns;
+    for (size_t column = 0; column < head_.width; ++column) {
+      const bool index = !head_.header.empty() && (head_.header[column].empty() ||
+                                                   head_.header[column].starts_with("Unnamed: "));
+      if (!index && column != roles.sequence && column != roles.constraint) {
+        columns.push_back(column);
+      }
+    }
+    const auto drop_if_spare = [&](auto unwanted) {
+      Columns kept = columns;
+      if (columns.size() > wanted) std::erase_if(kept, unwanted);
+      if (kept.size() >= wanted) columns = kept;
+    };
+    drop_if_spare([&](size_t column) { return std::ranges::count(roles.carried, column) > 0; });
+    drop_if_spare([&](size_t column) { return !MayHoldValues(column); });
+    if (columns.size() == wanted) return columns;
+    if (columns.size() < wanted) {
+      return Refuse(fmt::format("the model takes {} columns, but {}", wanted, Describe()));
+    }
+    const bool commas = head_.separator == ',' && head_.header.empty() && head_.width == 2;
+    return Refuse(
+        fmt::format("the model takes {} column{}, but {}. Choose with --columns{}", wanted,
+                    wanted == 1 ? "" : "s", Describe(),
+                    commas ? ", or pass --decimal comma if these are decimal commas" : ""));
+  }
+
+ private:
+  bool MayHoldValues(size_t column) const {
+    size_t values = 0;
+    size_t others = 0;
+    for (const std::vector<std::string>& row : head_.rows) {
+      const std::string& cell = row[column];
+      if (IsMissingWord(cell)) continue;
+      const bool value =
+          symbols_ != nullptr ? symbols_->Find(cell).has_value() : LooksLikeNumber(cell);
+      ++(value ? values : others);
+    }
+    // A named column that is empty so far may fill up later.
+    if (values + others == 0) return !head_.header.empty() || column + 1 < head_.width;
+    return symbols_ != nullptr ? values > others : values > 0;
+  }
+
+  std::string Describe() const {
+    if (!head_.header.empty()) return "the file's columns are " + QuotedList(head_.header);
+    return fmt::format("the file has {} column{} and no header", head_.width,
+                       head_.width == 1 ? "" : "s");
+  }
+
+  static absl::Status Twice(const std::string& name, const Columns& found) {
+    return Refuse(fmt::format("columns {} and {} are both called {}; choose by number",
+                              found[0] + 1, found[1] + 1, Quoted(name)));
+  }
+
+  const TableHead& head_;
+  const NameIndex header_;
+  const Symbols* symbols_;
+};
+
+// pandas' names for columns that have none.
+bool IsNumbered(const std::vector<std::string>& header) {
+  return std::ranges::all_of(header, [](auto& name) { return name.empty() || ParseIndex(name); });
+}
+
+}  // namespace
+
+absl::StatusOr<Layout> ExpectedLayout(const v1::GetModelResponse& model,
+                                      const InputOptions& options) {
+  const std::vector<std::string> features(model.names().features().begin(),
+                                          model.names().features().end());
+  const NameIndex index(features);
+  std::set<size_t> missing;
+  for (const std::string& name : options.missing_features) {
+    const Columns found = index.Find(name);
+    if (found.size() != 1) {
+      return Refuse(fmt::format("--missing-features: {} is not among the model's features ({})",
+                                Quoted(name), features.empty() ? "none" : QuotedList(features)));
+    }
+    missing.insert(found[0]);
+  }
+  Layout layout;
+  for (size_t i = 0; i < features.size(); ++i) {
+    (missing.contains(i) ? layout.missing_features : layout.columns).push_back(features[i]);
+  }
+  if (features.empty()) layout.columns.resize(model.info().column_count());
+  if (layout.columns.empty()) return Refuse("--missing-features leaves no feature to read");
+  return layout;
+}
+
+absl::StatusOr<ColumnRoles> AssignColumns(const TableHead& head, const v1::GetModelResponse& model,
+                                          const Symbols* symbols, const InputOptions& options,
+                                          Layout& layout) {
+  const Assigner assigner(head, symbols);
+  ColumnRoles roles;
+  CLI_ASSIGN_OR_RETURN(roles.carried, assigner.Resolve(options.carry, "--carry"));
+  CLI_ASSIGN_OR_RETURN(roles.sequence,
+                       assigner.ResolveOne(options.sequence_column, "--sequence-column"));
+  CLI_ASSIGN_OR_RETURN(roles.constraint,
+                       assigner.ResolveOne(options.constraint_column, "--constraint-column"));
+
+  const bool has_features = !model.names().features().empty();
+  absl::StatusOr<Columns> observed;
+  if (!options.columns.empty()) {
+    observed = assigner.Chosen(options.columns, layout.columns);
+  } else if (has_features && !head.header.empty()) {
+    observed = assigner.Named(layout.columns);
+  } else if (model.info().emission() == "scores" && !model.names().states().empty()) {
+    observed = assigner.Named({model.names().states().begin(), model.names().states().end()});
+  }
+  if (!observed.ok() && options.columns.empty() && (!has_features || IsNumbered(head.header))) {
+    observed = assigner.Remaining(roles, layout.columns.size());
+  }
+  CLI_ASSIGN_OR_RETURN(roles.observed, std::move(observed));
+
+  for (size_t i = 0; i < roles.observed.size() && !has_features; ++i) {
+    layout.columns[i] = ColumnName(head, roles.observed[i]);
+  }
+  for (const size_t column : roles.carried) layout.carried.push_back(ColumnName(head, column));
+  return roles;
+}
+
+std::string ColumnName(const TableHead& head, size_t column) {
+  const bool named = !head.header.empty() && !head.header[column].empty();
+  return named ? head.header[column] : fmt::format("column {}", column + 1);
+}
+
+}  // namespace viterbi::cli

@@ -1,0 +1,173 @@
+#include "client/cli/input/detect.h"
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_split.h"
+#include "client/cli/input/numbers.h"
+#include "client/cli/input/table_sample.h"
+#include "client/cli/text.h"
+
+namespace viterbi::cli {
+namespace {
+
+constexpr size_t kLineBytes = 2048;
+
+using Words = std::vector<std::string>;
+
+// The first lines that are not blank.
+std::vector<std::string_view> FirstLines(Source& source) {
+  for (size_t wanted = 1;; ++wanted) {
+    std::vector<std::string_view> lines = source.Sample(wanted, kLineBytes);
+    const bool no_more = lines.size() < wanted;
+    std::erase_if(lines, [](std::string_view line) { return Trimmed(line).empty(); });
+    if (!lines.empty() || no_more) return lines;
+  }
+}
+
+Words WordsOf(std::string_view line, char separator) {
+  Words words =
+      absl::StrSplit(absl::string_view(line.data(), line.size()),
+                     absl::ByAnyChar(separator == ' ' ? " \t" : std::string(1, separator)),
+                     absl::SkipWhitespace());
+  if (line.size() == kLineBytes && words.size() > 1) words.pop_back();  // It may be cut short.
+  for (std::string& word : words) word = std::string(Trimmed(word));
+  return words;
+}
+
+// "a,b,c" and "a; b; c" are lists, but "a , b" and "1,5 2,5" are words.
+char TokenSeparator(std::string_view line, const ReaderSetup& setup) {
+  if (setup.options.separator != 0) return setup.options.separator;
+  if (setup.symbols && setup.symbols->has_unknown()) return ' ';
+  for (const char separator : {';', ','}) {
+    if (setup.symbols ? setup.symbols->FindName({&separator, 1}).has_value()
+                      : separator == ',' && setup.options.decimal == DecimalMark::kComma) {
+      continue;
+    }
+    const Words cells = WordsOf(line, separator);
+    const auto is_word = [](const std::string& cell) { return cell.find(' ') == cell.npos; };
+    if (cells.size() > 1 && std::ranges::all_of(cells, is_word)) return separator;
+  }
+  return ' ';
+}
+
+bool AsksForTable(const InputOptions& options) {
+  return !options.columns.empty() || !options.sequence_column.empty() ||
+         !options.constraint_column.empty() || options.header == Header::kPresent ||
+         (!options.carry.empty() && options.carry != Words{"symbol"});
+}
+
+// A tagger's file of indices would otherwise be read, without complaint, as unknown words.
+bool MayHoldIndices(const std::vector<std::string_view>& lines, const ReaderSetup& setup) {
+  if (!setup.symbols || !setup.symbols->has_unknown() || setup.symbols->are_characters() ||
+      setup.options.symbols != SymbolForm::kAuto) {
+    return false;
+  }
+  size_t count = 0;
+  for (const std::string_view line : lines) {
+    const Words words = WordsOf(line, ' ');
+    if (!std::ranges::all_of(words, LooksLikeNumber)) return false;
+    count += words.size();
+  }
+  return count > 1;
+}
+
+// One line of several values, as `echo 0 3 3` gives, is a sequence rather than a wide row.
+bool IsOneList(const std::vector<std::string_view>& lines, char separator,
+               const ReaderSetup& setup) {
+  if (lines.size() != 1 || setup.layout.columns.size() != 1) return false;
+  const Words words = WordsOf(lines[0], separator);
+  if (setup.symbols) {
+    return words.size() > 1 && std::ranges::all_of(words, [&](const std::string& word) {
+             return setup.symbols->Find(word) || LooksLikeNumber(word);
+           });
+  }
+  // Two could be one number with a decimal comma.
+  return words.size() > (separator == ',' ? 2 : 1) &&
+         std::ranges::all_of(words, [](const std::string& word) {
+           return LooksLikeNumber(word) || IsMissingWord(word);
+         });
+}
+
+InputFormat DetectForSymbols(const std::vector<std::string_view>& lines, const Symbols& symbols,
+                             const ReaderSetup& setup) {
+  const bool by_line = setup.options.split == Split::kLines;
+  size_t rows = 0;
+  size_t single_symbols = 0;
+  size_t single_words = 0;
+  size_t known_words = 0;
+  size_t all_words = 0;
+  size_t with_separator = 0;
+  for (const std::string_view line : lines) {
+    if (MayBeComment(line, &symbols)) continue;
+    const Words words = WordsOf(line, ' ');
+    const bool symbol = symbols.Find(Trimmed(line)).has_value();
+    ++rows;
+    single_symbols += symbol ? 1 : 0;
+    single_words += symbol || words.size() == 1 ? 1 : 0;
+    all_words += words.size();
+    known_words +=
+        std::ranges::count_if(words, [&](auto& w) { return symbols.Find(w).has_value(); });
+    // In an open vocabulary commas are part of the text.
+    with_separator +=
+        std::ranges::any_of(
+            symbols.has_unknown() ? "\t" : std::string_view("\t,;"),
+            [&](char c) {
+              return line.find(c) != std::string_view::npos && !symbols.FindName({&c, 1});
+            })
+            ? 1
+            : 0;
+  }
+  if (!by_line && (2 * single_symbols >= rows || 2 * with_separator > rows)) {
+    return InputFormat::kTable;
+  }
+  if (symbols.are_characters()) {
+    const bool spaced = !symbols.FindName(" ") && all_words > rows && 2 * known_words > all_words;
+    return spaced ? InputFormat::kTokens : InputFormat::kText;
+  }
+  // A title above a column may have several words; a sentence among words must not be joined.
+  const bool column = single_words == rows || (!symbols.has_unknown() && 2 * single_words > rows);
+  return column && !by_line ? InputFormat::kTable : InputFormat::kTokens;
+}
+
+}  // namespace
+
+absl::StatusOr<TextFormat> DetectTextFormat(const ReaderSetup& setup) {
+  const InputOptions& options = setup.options;
+  if (options.format != InputFormat::kAuto && options.format != InputFormat::kTokens) {
+    return TextFormat{options.format};
+  }
+  const std::vector<std::string_view> lines = FirstLines(setup.source);
+  if (lines.empty()) return TextFormat{InputFormat::kTable};
+  if (MayHoldIndices(lines, setup)) {
+    return absl::InvalidArgumentError(
+        "the file starts with numbers alone, which this model could take for words or for indices; "
+        "pass --symbols names or --symbols indices");
+  }
+  const char separator = TokenSeparator(lines[0], setup);
+  const TextFormat tokens = {InputFormat::kTokens, separator};
+  if (options.format == InputFormat::kTokens) return tokens;
+  if (AsksForTable(options)) return TextFormat{InputFormat::kTable};
+
+  const std::string& extension = setup.source.extension();
+  const auto record = std::ranges::find_if(lines, [](auto line) { return line[0] != ';'; });
+  const bool letters =
+      !setup.symbols || (setup.symbols->are_characters() && !setup.symbols->FindName(">"));
+  if ((letters && record != lines.end() && record->starts_with('>')) || extension == ".fa" ||
+      extension == ".fasta" || extension == ".fna" || extension == ".faa") {
+    return TextFormat{InputFormat::kFasta};
+  }
+  if (IsOneList(lines, separator, setup) && !(setup.symbols && setup.symbols->FindName(" "))) {
+    return tokens;
+  }
+  const bool by_line = options.split == Split::kLines;
+  if (!setup.symbols) return by_line ? tokens : TextFormat{InputFormat::kTable};
+  if (!by_line && (extension == ".csv" || extension == ".tsv" || options.separator != 0)) {
+    return TextFormat{InputFormat::kTable};
+  }
+  if (by_line && separator != ' ') return tokens;
+  return TextFormat{DetectForSymbols(lines, *setup.symbols, setup), separator};
+}
+
+}  // namespace viterbi::cli

@@ -1,0 +1,224 @@
+#include "client/cli/input/source.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+
+namespace viterbi::cli {
+namespace {
+
+constexpr size_t kReadBytes = 128 << 10;
+constexpr size_t kSampleBytes = 64 << 10;
+constexpr size_t kSampleLines = 200;
+// Long enough for `zcat` to refill the pipe, short enough for a live feed.
+constexpr std::chrono::milliseconds kPatience(5);
+
+absl::Status Unreadable(const std::string& why) { return absl::InvalidArgumentError(why); }
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Source>> Source::Open(const std::string& path) {
+  const int descriptor = path == "-" ? STDIN_FILENO : open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return Unreadable(std::strerror(errno));
+  std::unique_ptr<Source> source(new Source(descriptor));
+
+  struct stat about = {};
+  if (fstat(descriptor, &about) == 0 && S_ISREG(about.st_mode)) source->file_bytes_ = about.st_size;
+  std::string name = path == "-" ? "stdin" : path.substr(path.rfind('/') + 1);
+  if (absl::AsciiStrToLower(name).ends_with(".gz")) name.resize(name.size() - 3);
+  const size_t dot = std::min(name.rfind('.'), name.size());
+  source->stem_ = name.substr(0, dot);
+  source->extension_ = absl::AsciiStrToLower(name.substr(dot));
+
+  // zlib's own gzread would wait for a full buffer, which stalls a live pipe.
+  if (source->FillTo(1) && source->buffered()[0] == '\x1f' && source->FillTo(2) &&
+      source->buffered()[1] == '\x8b') {
+    source->compressed_.swap(source->buffer_);
+    source->inflater_ = std::make_unique<z_stream>();
+    source->inflater_->next_in = reinterpret_cast<Bytef*>(source->compressed_.data());
+    source->inflater_->avail_in = std::exchange(source->end_, 0);
+    if (inflateInit2(source->inflater_.get(), MAX_WBITS + 16) != Z_OK) {
+      return absl::InternalError("zlib did not start");
+    }
+    source->FillTo(1);
+  }
+  if (!source->status_.ok()) return source->status_;
+  return source;
+}
+
+Source::Source(int descriptor) : descriptor_(descriptor) {}
+
+Source::~Source() {
+  if (inflater_) inflateEnd(inflater_.get());
+  if (descriptor_ != STDIN_FILENO) close(descriptor_);
+}
+
+size_t Source::ReadFile(char* out, size_t capacity) {
+  while (true) {
+    const ssize_t size = read(descriptor_, out, capacity);
+    if (size >= 0) {
+      file_bytes_read_ += size;
+      return size;
+    }
+    if (errno == EAGAIN) {
+      pollfd input = {descriptor_, POLLIN, 0};
+      poll(&input, 1, -1);
+    } else if (errno != EINTR) {
+      status_ = Unreadable(std::strerror(errno));
+      return 0;
+    }
+  }
+}
+
+size_t Source::Inflate(char* out, size_t capacity) {
+  z_stream& stream = *inflater_;
+  stream.next_out = reinterpret_cast<Bytef*>(out);
+  stream.avail_out = capacity;
+  while (true) {
+    inside_member_ |= stream.avail_in > 0;
+    const int result = inflate(&stream, Z_SYNC_FLUSH);
+    if (result == Z_STREAM_END) {
+      // bgzip and `cat a.gz b.gz` put more members after this one.
+      inside_member_ = false;
+      inflateReset(&stream);
+    } else if (result != Z_OK && result != Z_BUF_ERROR) {
+      status_ = Unreadable(fmt::format("the gzip data is damaged ({})",
+                                       stream.msg != nullptr ? stream.msg : zError(result)));
+      return 0;
+    }
+    if (stream.avail_out < capacity) return capacity - stream.avail_out;
+    if (stream.avail_in > 0) continue;
+    stream.next_in = reinterpret_cast<Bytef*>(compressed_.data());
+    stream.avail_in = ReadFile(compressed_.data(), compressed_.size());
+    if (stream.avail_in == 0) {
+      if (inside_member_) status_.Update(Unreadable("the gzip data is cut short"));
+      return 0;
+    }
+  }
+}
+
+bool Source::Fill() {
+  if (ended_ || !status_.ok()) return false;
+  if (before_waiting_ && Stalled()) before_waiting_();
+  if (buffer_.size() - end_ < kReadBytes) {
+    buffer_.erase(buffer_.begin(), buffer_.begin() + begin_);
+    end_ -= std::exchange(begin_, 0);
+    buffer_.resize(end_ + 2 * kReadBytes);
+  }
+  char* out = buffer_.data() + end_;
+  const size_t size = inflater_ ? Inflate(out, kReadBytes) : ReadFile(out, kReadBytes);
+  if (!status_.ok()) return false;
+  const size_t from = std::exchange(end_, end_ + size);
+  ended_ = size == 0;
+  if (text_) NormalizeText(from);
+  return status_.ok() && (!ended_ || end_ > from);
+}
+
+bool Source::FillTo(size_t bytes) {
+  while (end_ - begin_ < bytes) {
+    if (!Fill()) return false;
+  }
+  return true;
+}
+
+bool Source::Stalled() {
+  if (file_bytes_ > 0 || ended_ || (inflater_ && inflater_->avail_in > 0)) return false;
+  using std::chrono::steady_clock;
+  const auto left =
+      std::chrono::ceil<std::chrono::milliseconds>(last_stall_ + kPatience - steady_clock::now());
+  pollfd input = {descriptor_, POLLIN, 0};
+  if (poll(&input, 1, std::max<int>(left.count(), 0)) != 0) return false;
+  last_stall_ = steady_clock::now();
+  return true;
+}
+
+void Source::BeginText() {
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  if (buffered().starts_with(kByteOrderMark[0])) FillTo(kByteOrderMark.size());
+  if (buffered().starts_with(kByteOrderMark)) Consume(kByteOrderMark.size());
+  text_ = true;
+  NormalizeText(begin_);
+}
+
+void Source::NormalizeText(size_t from) {
+  const std::string_view fresh(buffer_.data() + from, end_ - from);
+  if (const size_t zero = fresh.find('\0'); zero != std::string_view::npos) {
+    const int64_t line =
+        lines_read_ + 1 + std::count(&buffer_[begin_], &buffer_[from + zero], '\n');
+    status_ =
+        AtLine(line, "a NUL byte: this is a binary or UTF-16 file. Save it as UTF-8 text or .npy");
+    end_ = from;
+    return;
+  }
+  if (last_byte_ == '\r' || fresh.find('\r') != std::string_view::npos) {
+    end_ = from;
+    for (const char byte : fresh) {
+      if (byte != '\n' || last_byte_ != '\r') buffer_[end_++] = byte == '\r' ? '\n' : byte;
+      last_byte_ = byte;
+    }
+  } else if (!fresh.empty()) {
+    last_byte_ = fresh.back();
+  }
+  if (ended_ && last_byte_ != '\n' && last_byte_ != '\r') buffer_[end_++] = last_byte_ = '\n';
+}
+
+Source::Got Source::AwaitLine(std::string_view& line, bool may_stall) {
+  size_t searched = 0;
+  do {
+    searched = buffered().size();
+    if (searched > kMaxLineBytes) {
+      status_ = AtLine(lines_read_ + 1, fmt::format("longer than {} MiB", kMaxLineBytes >> 20));
+    }
+    if (may_stall && Stalled()) return Got::kStalled;
+    if (!Fill()) return Got::kEnd;
+  } while (buffered().find('\n', searched) == std::string_view::npos);
+  return NextLine(line, may_stall);
+}
+
+std::vector<std::string_view> Source::Sample(size_t min_lines, size_t max_line_bytes) {
+  std::vector<size_t> ends;
+  size_t searched = 0;
+  while (ends.size() < kSampleLines) {
+    const size_t start = ends.empty() ? 0 : ends.back() + 1;
+    const size_t newline = buffered().find('\n', searched);
+    searched = std::min(newline, buffered().size());
+    if (searched - start > max_line_bytes) {
+      ends.push_back(start + max_line_bytes);
+      break;
+    }
+    if (newline != std::string_view::npos) {
+      ends.push_back(searched++);
+    } else if (ends.size() >= min_lines &&
+               ((ends.size() > 8 && searched >= kSampleBytes) || Stalled())) {
+      break;
+    } else if (!Fill()) {
+      break;
+    }
+  }
+  std::vector<std::string_view> lines;
+  for (size_t start = 0; const size_t end : ends) {
+    lines.push_back(buffered().substr(start, end - start));
+    start = end + 1;
+  }
+  return lines;
+}
+
+absl::Status InFile(const std::string& path, const absl::Status& status) {
+  if (status.ok()) return status;
+  return {status.code(), (path == "-" ? "stdin" : path) + ": " + std::string(status.message())};
+}
+
+absl::Status AtLine(int64_t line, std::string_view message) {
+  return absl::InvalidArgumentError(fmt::format("line {}: {}", line, message));
+}
+
+}  // namespace viterbi::cli

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <cstring>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+
+struct z_stream_s;
+
+namespace viterbi::cli {
+
+// The bytes of a file or a pipe, gunzipped if need be, through a sliding buffer. Never waits for
+// more than it needs, so a live feed is seen as it arrives. Use from one thread.
+class Source {
+ public:
+  enum class Got { kLine, kStalled, kEnd };
+
+  // "-" is stdin. Waits for the first bytes.
+  static absl::StatusOr<std::unique_ptr<Source>> Open(const std::string& path);
+  ~Source();
+
+  // Valid until the next Fill.
+  std::string_view buffered() const { return {buffer_.data() + begin_, end_ - begin_}; }
+  void Consume(size_t bytes) { begin_ += bytes; }
+  // Waits for more bytes. False at the end of the input or on a failure: see status().
+  bool Fill();
+  bool FillTo(size_t bytes);
+  // Whether Fill would keep input that is already here waiting for more than a moment.
+  bool Stalled();
+  // Fill calls this before it waits on a stalled input.
+  void set_before_waiting(std::function<void()> call) { before_waiting_ = std::move(call); }
+
+  // From here on every line, the last one too, ends in '\n' alone, and a byte-order mark is gone.
+  void BeginText();
+  // Consumes a line. Gives kStalled instead of waiting only if `may_stall`.
+  Got NextLine(std::string_view& line, bool may_stall) {
+    const char* start = buffer_.data() + begin_;
+    const void* newline = std::memchr(start, '\n', end_ - begin_);
+    if (newline == nullptr) return AwaitLine(line, may_stall);
+    line = {start, static_cast<const char*>(newline)};
+    begin_ += line.size() + 1;
+    ++lines_read_;
+    return Got::kLine;
+  }
+  // For callers that consume a line by themselves.
+  void CountLine() { ++lines_read_; }
+  int64_t lines_read() const { return lines_read_; }
+
+  // The next lines, unconsumed: `min_lines` if the input has them, and more if they are at hand.
+  // One that is longer than `max_line_bytes` is cut short and is the last.
+  std::vector<std::string_view> Sample(size_t min_lines, size_t max_line_bytes);
+  bool ended() const { return ended_; }
+
+  const absl::Status& status() const { return status_; }
+  // The file's name without folders and extensions, and its lower-case extension but for ".gz".
+  const std::string& stem() const { return stem_; }
+  const std::string& extension() const { return extension_; }
+  // For progress, from any thread. The size is 0 for a pipe.
+  int64_t file_bytes() const { return file_bytes_; }
+  int64_t file_bytes_read() const { return file_bytes_read_; }
+
+  static constexpr size_t kMaxLineBytes = 64 << 20;
+
+ private:
+  explicit Source(int descriptor);
+  Got AwaitLine(std::string_view& line, bool may_stall);
+  size_t ReadFile(char* out, size_t capacity);
+  size_t Inflate(char* out, size_t capacity);
+  void NormalizeText(size_t from);
+
+  const int descriptor_;
+  std::string stem_;
+  std::string extension_;
+  int64_t file_bytes_ = 0;
+  std::atomic<int64_t> file_bytes_read_ = 0;
+  absl::Status status_;
+  bool ended_ = false;
+  std::function<void()> before_waiting_;
+  std::chrono::steady_clock::time_point last_stall_ = std::chrono::steady_clock::now();
+
+  std::vector<char> buffer_;
+  size_t begin_ = 0;
+  size_t end_ = 0;
+
+  std::unique_ptr<z_stream_s> inflater_;
+  std::vector<char> compressed_;
+  bool inside_member_ = false;
+
+  bool text_ = false;
+  char last_byte_ = '\n';
+  int64_t lines_read_ = 0;
+};
+
+// "PATH: message", or "stdin: message" for "-".
+absl::Status InFile(const std::string& path, const absl::Status& status);
+// "line N: message".
+absl::Status AtLine(int64_t line, std::string_view message);
+
+}  // namespace viterbi::cli

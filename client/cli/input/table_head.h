@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/cli/input/options.h"
+#include "client/cli/input/source.h"
+#include "client/cli/input/symbols.h"
+
+namespace viterbi::cli {
+
+// What the first lines of a table show.
+struct TableHead {
+  char separator = 0;
+  // The cells in a row.
+  size_t width = 0;
+  // `width` names, or none.
+  std::vector<std::string> header;
+  // Whether the header was taken for one only because it holds no symbol.
+  bool header_guessed = false;
+  // The cells of the first line above the table, if there is one.
+  std::vector<std::string> title;
+  // The first data rows that have `width` cells.
+  std::vector<std::vector<std::string>> rows;
+};
+
+// What is known of a table before it is read.
+struct TableClues {
+  const InputOptions& options;
+  // Null if the observations are numbers.
+  const Symbols* symbols;
+  // Names that a header may hold.
+  std::vector<std::string> names;
+  // The numbers in one observation.
+  size_t columns;
+};
+
+// Works out the separator and the header, and consumes the lines above the first data row. On a
+// live pipe it waits for that row and no longer.
+absl::StatusOr<TableHead> ReadTableHead(Source& source, const TableClues& clues);
+
+}  // namespace viterbi::cli

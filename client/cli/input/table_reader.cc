@@ -1,0 +1,268 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <deque>
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/match.h"
+#include "client/cli/input/cell_reader.h"
+#include "client/cli/input/columns.h"
+#include "client/cli/input/formats.h"
+#include "client/cli/input/row_splitter.h"
+#include "client/cli/input/table_sample.h"
+#include "client/cli/input/values.h"
+#include "client/cli/status_macros.h"
+#include "client/cli/text.h"
+
+namespace viterbi::cli {
+namespace {
+
+constexpr size_t kMaxQuotedBytes = 1 << 20;
+
+class TableReader final : public Reader {
+ public:
+  TableReader(ReaderSetup setup, TableHead head, ColumnRoles roles)
+      : source_(setup.source),
+        head_(std::move(head)),
+        roles_(std::move(roles)),
+        blank_ends_sequence_(setup.options.split == Split::kBlankLines),
+        splitter_(head_.separator, setup.symbols.has_value()),
+        values_(std::move(setup.symbols), setup.options, head_.separator) {
+    layout_ = std::move(setup.layout);
+    layout_.many_sequences = roles_.sequence || blank_ends_sequence_;
+    // ChromHMM's files begin with the cell type and the chromosome.
+    if (head_.title.size() == 2 && head_.title[1].starts_with("chr"))
+      layout_.title = head_.title[1];
+    for (const std::vector<std::string>& row : head_.rows) {
+      for (const size_t column : roles_.observed) values_.Learn(row[column]);
+    }
+    for (size_t column = 0; column < head_.width; ++column) {
+      const auto filled = [&](const auto& row) { return !row.empty() && !row[column].empty(); };
+      if (IsObserved(column)) continue;
+      if (filled(head_.header) || std::ranges::any_of(head_.rows, filled)) other_columns_ = true;
+    }
+    may_have_totals_ = values_.symbols() == nullptr && !IsObserved(0);
+    first_line_ = source_.lines_read() + 1;
+  }
+
+  absl::StatusOr<bool> Next(int64_t max_steps, Block& block) override {
+    if (finished_) return false;
+    numbers_.clear();
+    stalled_ = false;
+    while (block.steps < max_steps && !block.ends_sequence && !stalled_ && !finished_) {
+      if (!have_row_) CLI_RETURN_IF_ERROR(ReadRow(block));
+      if (!have_row_) continue;
+      if (!open_) {
+        CLI_RETURN_IF_ERROR(OpenSequence());
+      } else if (roles_.sequence && splitter_.cells()[*roles_.sequence] != sequence_) {
+        block.ends_sequence = true;
+        break;
+      }
+      if (empty_rows_.empty()) {
+        AddRow(block);
+      } else {
+        AddEmptyRow(block);
+      }
+    }
+    if (finished_ && !open_ && layout_.many_sequences) return false;
+    block.ends_sequence |= finished_;
+    open_ &= !block.ends_sequence;
+    block.sequence = sequence_;
+    SetValues(numbers_, block.values);
+    return true;
+  }
+
+  std::vector<std::string> Notes() const override {
+    std::vector<std::string> notes;
+    if (head_.header_guessed) {
+      notes.push_back(
+          fmt::format("{} was read as a header; see --header", QuotedList(head_.header)));
+    }
+    if (inner_blank_lines_ > 0) {
+      notes.push_back(fmt::format(
+          "{} blank line(s) between rows were skipped; write NA for a missing step, or pass "
+          "--split blank-lines if they end sequences",
+          inner_blank_lines_));
+    }
+    if (!empty_rows_.empty()) {
+      notes.push_back(fmt::format(
+          "{} row(s) of empty cells at the end were skipped; write NA for a missing step",
+          empty_rows_.size()));
+    }
+    return notes;
+  }
+
+ private:
+  bool IsObserved(size_t column) const { return std::ranges::count(roles_.observed, column) > 0; }
+
+  // Reads a line. Sets `have_row_` if it is data; otherwise may mark `block` or finish.
+  absl::Status ReadRow(Block& block) {
+    std::string_view line;
+    const Source::Got got = source_.NextLine(line, /*may_stall=*/block.steps > 0);
+    if (got != Source::Got::kLine) {
+      (got == Source::Got::kStalled ? stalled_ : finished_) = true;
+      return source_.status();
+    }
+    line_ = source_.lines_read();
+    if (line.starts_with('#') && IsComment(line)) return absl::OkStatus();
+    for (size_t bytes = 0; !splitter_.Split(line); bytes += line.size() + 1) {
+      if (bytes > kMaxQuotedBytes || source_.NextLine(line, false) == Source::Got::kEnd) {
+        CLI_RETURN_IF_ERROR(source_.status());
+        return AtLine(line_, "a quote is never closed");
+      }
+    }
+    const std::span<const std::string_view> cells = splitter_.cells();
+    if (std::ranges::all_of(cells, &std::string_view::empty)) {
+      // pandas writes a step with nothing observed as bare separators, and spreadsheets write blank
+      // rows so. It is a step if no other column could have been filled, and if data follows.
+      if (cells.size() == head_.width && !other_columns_ &&
+          (head_.width > 1 || !Trimmed(line).empty())) {
+        empty_rows_.push_back(line_);
+      } else if (blank_ends_sequence_) {
+        block.ends_sequence = open_;
+      } else if (open_ && !roles_.sequence) {
+        ++blank_lines_;
+      }
+      return absl::OkStatus();
+    }
+    if (roles_.observed.empty())
+      return AtLine(line_, "the table starts too late; see --skip-lines");
+    inner_blank_lines_ = blank_lines_;
+    have_row_ = true;
+    return cells.size() == head_.width ? absl::OkStatus() : CheckOddWidth(line);
+  }
+
+  bool IsComment(std::string_view line) const {
+    return MayBeComment(line, values_.symbols()) &&
+           (line.starts_with("# ") || head_.width == 1 ||
+            SplitLine(line, head_.separator).size() != head_.width);
+  }
+
+  // A stray separator at the end of a row is harmless.
+  absl::Status CheckOddWidth(std::string_view line) const {
+    const std::span<const std::string_view> cells = splitter_.cells();
+    const size_t last = head_.width - 1;
+    const bool last_unused = !IsObserved(last) && last != roles_.sequence &&
+                             last != roles_.constraint &&
+                             std::ranges::count(roles_.carried, last) == 0 &&
+                             (head_.header.empty() || head_.header[last].empty()) &&
+                             (head_.rows.empty() || head_.rows[0][last].empty());
+    if (cells.size() > head_.width
+            ? std::ranges::all_of(cells.subspan(head_.width), &std::string_view::empty)
+            : cells.size() == last && last_unused) {
+      return absl::OkStatus();
+    }
+    return AtLine(line_, fmt::format("{} has {} cell(s), but the table has {} columns",
+                                     Quoted(line), cells.size(), head_.width));
+  }
+
+  absl::Status OpenSequence() {
+    open_ = true;
+    if (!roles_.sequence) {
+      sequence_ = std::to_string(sequence_count_++);
+      return absl::OkStatus();
+    }
+    sequence_ = splitter_.cells()[*roles_.sequence];
+    if (sequence_.empty()) return AtLine(line_, "the sequence column is empty");
+    if (seen_.insert(sequence_).second) return absl::OkStatus();
+    return AtLine(line_, fmt::format("sequence {} comes back after another; sort the rows so that "
+                                     "each sequence's are together",
+                                     Quoted(sequence_)));
+  }
+
+  void AddRow(Block& block) {
+    const std::span<const std::string_view> cells = splitter_.cells();
+    for (const size_t column : roles_.observed) {
+      double value = 0;
+      if (!values_.Read(cells[column], value) && block.fault.ok()) block.fault = Explain(column);
+      numbers_.push_back(value);
+    }
+    if (may_have_totals_ && cells[0].size() >= 3 && cells[0][0] >= 'A') CheckForTotals(block);
+    for (const size_t column : roles_.carried) block.carried.emplace_back(cells[column]);
+    if (roles_.constraint && !cells[*roles_.constraint].empty()) {
+      block.known_states.push_back({block.steps, std::string(cells[*roles_.constraint])});
+    }
+    block.MarkLine(line_);
+    ++block.steps;
+    have_row_ = false;
+  }
+
+  void AddEmptyRow(Block& block) {
+    numbers_.resize(numbers_.size() + roles_.observed.size(), kMissing);
+    block.carried.resize(block.carried.size() + roles_.carried.size());
+    block.MarkLine(empty_rows_.front());
+    empty_rows_.pop_front();
+    ++block.steps;
+  }
+
+  void CheckForTotals(Block& block) const {
+    const std::string_view cell = splitter_.cells()[0];
+    for (const char* word : {"total", "totals", "total:", "grand total", "sum", "average"}) {
+      if (absl::EqualsIgnoreCase({cell.data(), cell.size()}, word)) {
+        block.fault.Update(AtLine(line_, Quoted(cell) + " starts a row of totals; remove it"));
+      }
+    }
+  }
+
+  absl::Status Explain(size_t column) const {
+    std::string message = values_.Explain(splitter_.cells()[column]);
+    if (head_.width > 1) message = fmt::format("in {}, {}", ColumnName(head_, column), message);
+    if (head_.header.empty() && line_ == first_line_) {
+      message += ". If this line is a header, pass --header yes";
+    }
+    return AtLine(line_, message);
+  }
+
+  Source& source_;
+  const TableHead head_;
+  const ColumnRoles roles_;
+  const bool blank_ends_sequence_;
+  RowSplitter splitter_;
+  CellReader values_;
+  bool other_columns_ = false;
+  bool may_have_totals_ = false;
+  int64_t first_line_ = 0;
+
+  // The row in `splitter_` is data that no block has taken yet.
+  bool have_row_ = false;
+  int64_t line_ = 0;
+  // The lines of the empty rows since the last data row.
+  std::deque<int64_t> empty_rows_;
+  int64_t blank_lines_ = 0;
+  int64_t inner_blank_lines_ = 0;
+  std::vector<double> numbers_;
+
+  bool open_ = false;
+  bool stalled_ = false;
+  bool finished_ = false;
+  std::string sequence_;
+  int64_t sequence_count_ = 0;
+  absl::flat_hash_set<std::string> seen_;
+};
+
+}  // namespace
+
+MaybeReader OpenTable(ReaderSetup setup) {
+  const InputOptions& options = setup.options;
+  const Symbols* symbols = setup.symbols ? &*setup.symbols : nullptr;
+  TableClues clues = {options, symbols, setup.layout.columns, setup.layout.columns.size()};
+  for (const auto& names : {options.columns, options.carry,
+                            std::vector{options.sequence_column, options.constraint_column}}) {
+    clues.names.insert(clues.names.end(), names.begin(), names.end());
+  }
+  std::erase_if(clues.names, [](const std::string& name) {
+    return name.find_first_not_of("0123456789-") == std::string::npos;
+  });
+  CLI_ASSIGN_OR_RETURN(TableHead head, ReadTableHead(setup.source, clues));
+  ColumnRoles roles;
+  if (head.rows.empty() && head.header.empty()) {
+    // An empty file has no columns to choose from.
+    setup.layout.carried = options.carry;
+  } else {
+    CLI_ASSIGN_OR_RETURN(roles, AssignColumns(head, setup.model, symbols, options, setup.layout));
+  }
+  return std::make_unique<TableReader>(std::move(setup), std::move(head), std::move(roles));
+}
+
+}  // namespace viterbi::cli

@@ -1,0 +1,90 @@
+#include "client/cli/input/values.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <span>
+#include <utility>
+
+#include "viterbi/client/arrays.h"
+
+namespace viterbi::cli {
+namespace {
+
+// Packs `numbers` as T if that changes none of them.
+template <typename T>
+bool TryPack(std::span<const double> numbers, v1::Array& values) {
+  const auto fits = [](double x) {
+    using Limits = std::numeric_limits<T>;
+    if (!(x >= Limits::lowest() && x <= Limits::max())) {
+      return Limits::has_infinity && !std::isfinite(x);
+    }
+    return static_cast<T>(x) == x;
+  };
+  if (!std::ranges::all_of(numbers, fits)) return false;
+  const std::vector<T> narrow(numbers.begin(), numbers.end());
+  values.set_type(client::ElementTypeOf<T>());
+  values.mutable_packed()->assign(reinterpret_cast<const char*>(narrow.data()),
+                                  narrow.size() * sizeof(T));
+  return true;
+}
+
+void Narrow(v1::Array& values) {
+  if (values.type() == v1::ELEMENT_TYPE_FLOAT64 && values.packed().size() >= sizeof(double)) {
+    // Most real-valued data shows itself at once, and is then not copied.
+    double first = 0;
+    std::memcpy(&first, values.packed().data(), sizeof first);
+    if (std::abs(first) < 1e30 && static_cast<float>(first) != first) return;
+  } else if (values.type() != v1::ELEMENT_TYPE_INT64) {
+    return;
+  }
+  const std::vector<double> numbers = ToDoubles(values);
+  if (!TryPack<uint8_t>(numbers, values) && !TryPack<int16_t>(numbers, values)) {
+    TryPack<float>(numbers, values);
+  }
+}
+
+}  // namespace
+
+void SetValues(const std::vector<double>& numbers, v1::Array& values) {
+  values.set_type(v1::ELEMENT_TYPE_FLOAT64);
+  values.mutable_packed()->assign(reinterpret_cast<const char*>(numbers.data()),
+                                  numbers.size() * sizeof(double));
+}
+
+void AppendValues(v1::Array from, v1::Array& to) {
+  if (to.packed().empty()) {
+    to = std::move(from);
+    return;
+  }
+  if (from.packed().empty()) return;
+  if (from.type() != to.type()) {
+    for (v1::Array* array : {&from, &to}) {
+      if (array->type() != v1::ELEMENT_TYPE_FLOAT64) SetValues(ToDoubles(*array), *array);
+    }
+  }
+  to.mutable_packed()->append(from.packed());
+}
+
+v1::Observations ToObservations(v1::Array values, int64_t steps, const Layout& layout) {
+  v1::Observations observations;
+  if (steps == 0) return observations;
+  Narrow(values);
+  values.add_shape(steps);
+  if (layout.columns.size() > 1) values.add_shape(std::ssize(layout.columns));
+  *observations.mutable_values() = std::move(values);
+  if (!layout.missing_features.empty()) {
+    observations.mutable_features()->Add(layout.columns.begin(), layout.columns.end());
+    observations.mutable_missing_features()->Add(layout.missing_features.begin(),
+                                                 layout.missing_features.end());
+  }
+  return observations;
+}
+
+std::vector<double> ToDoubles(const v1::Array& values) {
+  if (values.packed().empty()) return {};
+  return *client::Numbers(values);
+}
+
+}  // namespace viterbi::cli

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "client/cli/input/reader.h"
+#include "viterbi/v1/decode_service.pb.h"
+
+namespace viterbi::cli {
+
+// Operations on a Block's `values`: packed arrays with no shape.
+
+void SetValues(const std::vector<double>& numbers, v1::Array& values);
+
+// Widens both to float64 if their types differ.
+void AppendValues(v1::Array from, v1::Array& to);
+
+// Observations in the narrowest type that loses nothing.
+v1::Observations ToObservations(v1::Array values, int64_t steps, const Layout& layout);
+
+std::vector<double> ToDoubles(const v1::Array& values);
+
+}  // namespace viterbi::cli

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <charconv>
+#include <cstdint>
+#include <cstring>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+
+namespace viterbi::cli {
+
+// Room for any int64 or double.
+inline constexpr size_t kNumberBytes = 32;
+
+// Buffered standard output that reports a failed write. Nothing is written on destruction.
+class Stdout {
+ public:
+  // Returns room for `bytes`; pass the end of what was written there to Commit.
+  char* Reserve(size_t bytes) {
+    if (buffer_.size() - size_ < bytes) MakeRoom(bytes);
+    return buffer_.data() + size_;
+  }
+  void Commit(const char* end) { size_ = end - buffer_.data(); }
+
+  Stdout& operator<<(std::string_view text) {
+    std::memcpy(Reserve(text.size()), text.data(), text.size());
+    size_ += text.size();
+    return *this;
+  }
+  // Doubles get the fewest digits that read back as the same value.
+  template <typename Number>
+  requires std::is_arithmetic_v<Number> &&(!std::is_same_v<Number, char>)Stdout& operator<<(
+      Number number) {
+    char* out = Reserve(kNumberBytes);
+    Commit(std::to_chars(out, out + kNumberBytes, number).ptr);
+    return *this;
+  }
+
+  // Fails if this or any earlier write did.
+  absl::Status Flush();
+
+ private:
+  void MakeRoom(size_t bytes);
+
+  std::vector<char> buffer_ = std::vector<char>(64 << 10);
+  size_t size_ = 0;
+  absl::Status status_;
+};
+
+// Writes "viterbi: MESSAGE" to stderr.
+void Tell(std::string_view message);
+
+}  // namespace viterbi::cli
