@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -17,8 +16,9 @@ namespace viterbi::convert {
 
 // How a categorical model reads names.
 struct Vocabulary {
-  static constexpr int32_t kRefused = -1;
-  static constexpr int32_t kMissing = -2;
+  // Cast to an unsigned type, this is the largest value, which the engine reads as missing.
+  static constexpr int32_t kMissing = -1;
+  static constexpr int32_t kRefused = -2;
 
   // The symbol's index, kMissing or kRefused.
   int32_t Find(std::string_view token) const {
@@ -35,7 +35,7 @@ struct Vocabulary {
   NameTable tokens;
   int32_t unknown = kRefused;
   // Find's answer for each ASCII character.
-  std::array<int32_t, 128> ascii = {};
+  std::vector<int32_t> ascii;
 };
 
 // A checked model: the engine's form, and the names that requests and replies use. Immutable once
@@ -68,8 +68,8 @@ struct ModelLimits {
 };
 
 // Checks every rule and compiles. Asks `meter`, which may be null and must outlive the result,
-// before anything large is allocated. INVALID_ARGUMENT (BAD_MODEL) names the field, index and value;
-// RESOURCE_EXHAUSTED is TOO_MANY_STATES or the meter's refusal.
+// before anything large is allocated. INVALID_ARGUMENT (BAD_MODEL) names the field, index and
+// value; RESOURCE_EXHAUSTED is TOO_MANY_STATES or the meter's refusal.
 absl::StatusOr<CompiledModel> Compile(const v1::Model& model, const ModelLimits& limits = {},
                                       engine::MemoryMeter* meter = nullptr);
 

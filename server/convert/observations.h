@@ -2,7 +2,8 @@
 
 #include <cstdint>
 #include <map>
-#include <span>
+#include <memory>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -43,10 +44,12 @@ class ObservationReader {
   absl::Status StartArray(const v1::Observations& observations);
   absl::Status StartNames(const v1::Observations& observations);
   absl::Status MatchColumns(const v1::Observations& observations);
+  absl::StatusOr<bool> SumLengths();
   template <typename Index>
-  absl::Status ReadNames();
-  absl::Status Refuse(std::string_view token);
-  absl::StatusOr<bool> CheckLengths();
+  absl::Status ReadTokens();
+  template <typename Index>
+  absl::Status ReadText();
+  absl::Status Refuse(std::string_view token, int64_t step);
 
   const CompiledModel& model_;
   Reservation memory_;
@@ -61,10 +64,15 @@ class ObservationReader {
   std::unique_ptr<std::byte[]> indices_;
   size_t index_bytes_ = 0;
 
-  // Joined input: the first sequence that is not yet passed, and the step at which it starts.
-  const v1::JoinedSequences* joined_ = nullptr;
-  int sequence_ = 0;
-  int64_t sequence_start_ = 0;
+  struct JoinedProgress {
+    const v1::JoinedSequences* message = nullptr;
+    int lengths_summed = 0;
+    int64_t length_sum = 0;
+    // Where the search for a refused token's sequence goes on.
+    int sequence = 0;
+    int64_t sequence_start = 0;
+  };
+  JoinedProgress joined_;
   std::map<int64_t, absl::Status> failures_;
 };
 

@@ -33,10 +33,13 @@ class ResultWriter {
                const engine::SequenceResult& result, v1::DecodeResult& message, Reservation& memory)
       : model_(model), format_(format), result_(result), message_(message), memory_(memory) {}
 
-  // Works for about 100 µs at most. True once the message is whole. Fails only if the meter refuses.
+  // Works for about 100 µs at most. True once the message is whole. Fails only if the meter
+  // refuses.
   absl::StatusOr<bool> Advance();
 
  private:
+  enum Part { kBestPath, kMissing, kConfidence, kPosteriors, kFiltered, kFirstOfBestPaths };
+
   absl::StatusOr<bool> WritePath(std::span<const engine::StateId> states, v1::Path& path);
   absl::StatusOr<bool> WriteNumbers(std::span<const double> numbers, int64_t columns,
                                     v1::Array& array);

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <vector>
+
+#include "google/protobuf/descriptor.h"
+#include "google/protobuf/message.h"
+#include "viterbi/v1/array.pb.h"
+
+// Model files, digests and size estimates walk a Model by reflection, so a new field or emission
+// family needs no code in them.
+namespace viterbi::convert {
+
+using Field = google::protobuf::FieldDescriptor;
+using Message = google::protobuf::Message;
+
+enum class FieldKind { kArray, kGroup, kNames, kName, kFlag, kChoice };
+
+inline FieldKind KindOf(const Field& field) {
+  switch (field.cpp_type()) {
+    case Field::CPPTYPE_MESSAGE:
+      return field.message_type() == v1::Array::descriptor() ? FieldKind::kArray
+                                                             : FieldKind::kGroup;
+    case Field::CPPTYPE_STRING:
+      return field.is_repeated() ? FieldKind::kNames : FieldKind::kName;
+    case Field::CPPTYPE_BOOL:
+      return FieldKind::kFlag;
+    default:
+      return FieldKind::kChoice;
+  }
+}
+
+// In the order of their numbers.
+inline std::vector<const Field*> GivenFields(const Message& message) {
+  std::vector<const Field*> fields;
+  message.GetReflection()->ListFields(message, &fields);
+  return fields;
+}
+
+inline const Message& GroupIn(const Message& message, const Field& field) {
+  return message.GetReflection()->GetMessage(message, &field);
+}
+
+inline const v1::Array& ArrayIn(const Message& message, const Field& field) {
+  return static_cast<const v1::Array&>(GroupIn(message, field));
+}
+
+inline auto NamesIn(const Message& message, const Field& field) {
+  return message.GetReflection()->GetRepeatedFieldRef<std::string>(message, &field);
+}
+
+}  // namespace viterbi::convert
