@@ -4,6 +4,7 @@
 
 #include "google/protobuf/descriptor.h"
 #include "google/protobuf/message.h"
+#include "google/protobuf/reflection.h"
 #include "viterbi/v1/array.pb.h"
 
 // Model files, digests and size estimates walk a Model by reflection, so a new field or emission

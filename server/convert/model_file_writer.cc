@@ -8,6 +8,7 @@
 #include "server/convert/fields.h"
 #include "server/convert/model_file.h"
 #include "server/convert/status.h"
+#include "server/engine/types.h"
 
 namespace viterbi::convert {
 namespace {

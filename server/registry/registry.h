@@ -3,32 +3,16 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <optional>
 #include <string>
-#include <string_view>
 
 #include "absl/status/statusor.h"
 #include "server/convert/model.h"
 #include "server/convert/reservation.h"
 #include "server/engine/memory_meter.h"
+#include "server/registry/loaded_model.h"
 #include "viterbi/v1/model_service.pb.h"
 
 namespace viterbi::registry {
-
-// Which model a request means. With no version and no digest, the latest.
-struct ModelKey {
-  std::string_view name;
-  std::optional<int64_t> version = std::nullopt;
-  std::string_view digest = {};
-};
-
-struct LoadedModel {
-  v1::ModelInfo info;
-  convert::CompiledModel compiled;
-};
-
-// Keeps a model alive, and counted against the meter, whatever is deleted or evicted.
-using ModelHandle = std::shared_ptr<const LoadedModel>;
 
 struct RegistryOptions {
   // --store: "memory", a postgresql:// URL, or the path of an SQLite file.
@@ -40,9 +24,12 @@ struct RegistryOptions {
   // --max-models: stored versions, over all names.
   int64_t max_models = 100'000;
   // Counts loaded models, the memory store, and the scratch of every call. It must outlive the
-  // registry and every handle; null means no limit. When it refuses, the registry evicts and asks
-  // again. No lock that Evict needs is held during a call to it.
+  // registry and every handle; null means no limit. It should call Evict before it refuses, and
+  // may do so from within any call that the registry makes to it.
   engine::MemoryMeter* meter = nullptr;
+  // The latest versions are loaded in the background, ahead of their first use, while loaded models
+  // hold less than this. They then stay usable if the store goes down.
+  size_t preload_bytes = size_t{256} << 20;
   // Told, from any thread, what no caller hears of: the store going down or coming back.
   std::function<void(const std::string&)> warn = {};
 };
