@@ -21,8 +21,8 @@ CLI::Option* AddChoice(CLI::App& command, const std::string& flag, T& target,
   return command
       .add_option_function<std::string>(
           flag, [&target, choices](const std::string& word) { target = choices.at(word); }, help)
-      ->check(CLI::IsMember(words))
-      ->type_name("");
+      ->check(CLI::IsMember(words).description(""))
+      ->type_name(CLI::detail::join(words, "|"));
 }
 
 // Declares a flag that takes a list with commas, and may be repeated.

@@ -91,9 +91,22 @@ void AddConnectionFlags(CLI::App& app, client::ClientOptions& options) {
   if (const char* token = std::getenv("VITERBI_TOKEN")) options.token = token;
 }
 
-// --max-lag is also VITERBI_MAX_LAG, and so on.
-void AddVariables(CLI::App& app) {
+// CLI11 does not wrap help text.
+std::string Wrapped(std::string text) {
+  constexpr size_t kWidth = 70;
+  for (size_t line = 0; line + kWidth < text.size();) {
+    const size_t space = text.rfind(' ', line + kWidth);
+    if (space == std::string::npos || space < line) break;
+    text[space] = '\n';
+    line = space + 1;
+  }
+  return text;
+}
+
+// Wraps each flag's help, and makes --max-lag also VITERBI_MAX_LAG, and so on.
+void FinishFlags(CLI::App& app) {
   for (CLI::Option* option : app.get_options()) {
+    option->description(Wrapped(option->get_description()));
     if (option->get_lnames().empty() || option == app.get_help_ptr() ||
         option == app.get_version_ptr()) {
       continue;
@@ -103,7 +116,7 @@ void AddVariables(CLI::App& app) {
                            [](char c) { return c == '-' ? '_' : std::toupper(c); });
     option->envname(name);
   }
-  for (CLI::App* command : app.get_subcommands({})) AddVariables(*command);
+  for (CLI::App* command : app.get_subcommands({})) FinishFlags(*command);
 }
 
 int Main(int argc, char** argv) {
@@ -149,11 +162,15 @@ int Main(int argc, char** argv) {
     command->footer("`viterbi --help` lists the connection flags and the exit codes.");
   }
   app.footer(kFooter);
-  AddVariables(app);
+  FinishFlags(app);
   try {
     app.parse(argc, argv);
     if (const std::string clash = ReconcileFlags(decode); !clash.empty())
       throw CLI::ValidationError(clash);
+  } catch (const CLI::CallForVersion& version) {
+    if (app.get_subcommands().empty()) return app.exit(version);
+    Tell("--version is the program's; give a model's as NAME@VERSION");
+    return kUsage;
   } catch (const CLI::Success& help) {
     return app.exit(help);
   } catch (const CLI::ParseError& error) {
