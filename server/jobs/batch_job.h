@@ -1,0 +1,87 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "server/engine/sequence_decoder.h"
+#include "server/scheduler/work.h"
+
+namespace viterbi::jobs {
+
+// Deals a batch's sequences out to the workers that share it, a few at a time, so that they end
+// together whatever the lengths.
+class Dealer {
+ public:
+  // One worker's sequences: those in [next, end) are still to do.
+  struct Hand {
+    int64_t next = 0;
+    int64_t end = 0;
+  };
+
+  // `effort` is the whole batch's (effort.h).
+  Dealer(int64_t sequences, double effort, const scheduler::WorkerPool& pool);
+
+  // How many workers the batch is worth.
+  int hands() const { return hands_; }
+  // The index of the next sequence for `hand`, or -1 if none is left. Thread-safe.
+  int64_t Next(Hand& hand);
+  // Deals no more.
+  void Abandon() { dealt_ = sequences_; }
+
+ private:
+  const int64_t sequences_;
+  const int hands_;
+  std::atomic<int64_t> dealt_ = 0;
+};
+
+// Decodes sequences that are laid end to end, with one decoder for each worker.
+class JoinedJob {
+ public:
+  using Failures = std::map<int64_t, absl::Status>;
+
+  struct Result {
+    // Laid out like the input. A failed sequence's steps hold 0, and its score is NaN.
+    std::vector<engine::StateId> states;
+    std::vector<double> log_probabilities;
+    // In steps of the joined input, in order.
+    std::vector<engine::StepRange> missing;
+    // By the sequence's index.
+    Failures failures;
+  };
+
+  // `lengths` sum to the steps of `observations`. The sequences in `failed` are not decoded, and
+  // keep their failure. Everything given must outlive the job.
+  JoinedJob(std::shared_ptr<const engine::Model> model, engine::ObservationView observations,
+            std::span<const int64_t> lengths, const Failures& failed, engine::MemoryMeter& meter);
+  ~JoinedJob();
+
+  // Call once. Fails only if `work` is stopped or the result does not fit in memory.
+  scheduler::Task<> Run(scheduler::Work& work);
+  const Result& result() const { return result_; }
+
+ private:
+  scheduler::Task<> DecodeHand(Dealer& dealer, Result& own, scheduler::Work& work);
+  absl::Status Keep(int64_t index, const absl::Status& status,
+                    const engine::SequenceResult& decoded, Result& own);
+  absl::Status Take(size_t bytes);
+
+  const std::shared_ptr<const engine::Model> model_;
+  const engine::ObservationView observations_;
+  const std::span<const int64_t> lengths_;
+  const Failures& failed_;
+  engine::MemoryMeter& meter_;
+  std::atomic<size_t> taken_bytes_ = 0;
+  std::vector<int64_t> first_steps_;
+  Result result_;
+};
+
+// What a failure holds in memory, with its message, reason and step, here and again in a reply.
+inline size_t FailureBytes(const absl::Status& failure) {
+  return 512 + 2 * failure.message().size();
+}
+
+}  // namespace viterbi::jobs

@@ -1,0 +1,33 @@
+#include "server/rpc/errors.h"
+
+#include "server/convert/status.h"
+#include "server/engine/errors.h"
+#include "server/jobs/memory_account.h"
+
+namespace viterbi::rpc {
+
+v1::Error Describe(const absl::Status& status) {
+  v1::Error error = convert::ToError(status);
+  if (error.reason() == jobs::kMemoryFull) error.set_retryable(true);
+  return error;
+}
+
+absl::Status LimitError(const std::string& message, const char* reason) {
+  return engine::WithReason(absl::ResourceExhaustedError(message), reason);
+}
+
+absl::Status OverloadError(const std::string& message, const char* reason) {
+  return convert::MarkRetryable(LimitError(message + "; try again later", reason));
+}
+
+absl::Status RequestError(const std::string& message) {
+  return engine::WithReason(absl::InvalidArgumentError(message), "BAD_REQUEST");
+}
+
+absl::Status DrainingError() {
+  return engine::WithReason(
+      absl::UnavailableError("the server is shutting down; try again, or try another replica"),
+      "DRAINING");
+}
+
+}  // namespace viterbi::rpc

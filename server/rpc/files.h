@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+#include <string>
+
+#include "absl/status/statusor.h"
+
+namespace viterbi::rpc {
+
+// The contents of the file that `flag` names: a token, a key or some certificates.
+inline absl::StatusOr<std::string> ReadFlagFile(const std::string& flag, const std::string& path) {
+  constexpr size_t kMaxBytes = size_t{4} << 20;
+  std::ifstream file(path, std::ios::binary);
+  std::string text;
+  char block[4096];
+  while (text.size() <= kMaxBytes && file.read(block, sizeof block).gcount() > 0) {
+    text.append(block, file.gcount());
+  }
+  if (file.eof()) return text;
+  return absl::InvalidArgumentError(flag + ": cannot read " + path + ": " +
+                                    (file ? "it is over 4 MiB" : std::strerror(errno)));
+}
+
+}  // namespace viterbi::rpc

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "server/jobs/memory_account.h"
+#include "server/registry/registry.h"
+#include "server/rpc/metrics.h"
+#include "server/rpc/open_calls.h"
+#include "server/rpc/options.h"
+#include "server/rpc/tokens.h"
+#include "server/scheduler/gate.h"
+#include "server/scheduler/memory_budget.h"
+#include "server/scheduler/worker_pool.h"
+
+namespace viterbi::rpc {
+
+enum class Phase {
+  kServing,
+  // Health says NOT_SERVING, but every call is still served, while proxies take note.
+  kLeaving,
+  // New calls are refused.
+  kDraining,
+};
+
+// What all calls share. Any number of threads may use each part.
+struct Host {
+  // With every default filled in.
+  const ServerOptions options;
+  const Tokens tokens;
+
+  std::atomic<Phase> phase = Phase::kServing;
+  scheduler::MemoryBudget budget{options.max_memory_bytes};
+  jobs::MemoryAccount model_memory{budget, "holding the models"};
+  std::unique_ptr<registry::Registry> registry = nullptr;
+
+  scheduler::Gate decode_queue{options.max_queue};
+  scheduler::Gate store_queue{options.max_queue};
+  scheduler::Gate streams{options.max_streams};
+  scheduler::Gate probes{kMaxProbes};
+  OpenCalls calls = {};
+
+  scheduler::WorkerPool workers{options.workers, options.workers + 2};
+  // The store's threads are kept apart, so that a slow store or a long compilation delays no
+  // decode, and a queue of registrations delays no look-up.
+  scheduler::WorkerPool lookups{0, 4};
+  scheduler::WorkerPool changes{0, 2};
+
+  // Last, since a scrape reads the rest.
+  Metrics metrics = {};
+
+  static constexpr int kMaxProbes = 10'000;
+};
+
+}  // namespace viterbi::rpc

@@ -1,0 +1,84 @@
+#include <string>
+
+#include "server/rpc/call.h"
+#include "server/rpc/log.h"
+#include "server/rpc/methods.h"
+#include "server/rpc/models.h"
+
+namespace viterbi::rpc {
+namespace {
+
+using scheduler::Task;
+
+// Reads a request, answers it with `ask` on one of `threads`, and replies.
+template <typename Request, typename Ask>
+Task<> AskRegistry(Call& call, scheduler::WorkerPool& threads, Ask ask) {
+  Parcel<Request> request(&call.memory());
+  VITERBI_CO_RETURN_IF_ERROR(co_await call.Receive(request));
+  VITERBI_CO_RETURN_IF_ERROR(call.AdmitToStore());
+  VITERBI_CO_RETURN_IF_ERROR(co_await call.work().BlockOn(threads));
+  convert::Reservation reply_memory(&call.memory());
+  const auto response = ask(request.message, reply_memory);
+  if (!response.ok()) co_return response.status();
+  co_return co_await call.Reply(*response);
+}
+
+}  // namespace
+
+Task<absl::StatusOr<registry::ModelHandle>> FindModel(Call& call, registry::ModelKey key) {
+  registry::Registry& registry = *call.host().registry;
+  absl::StatusOr<registry::ModelHandle> model = registry.FindLoaded(key);
+  if (*model == nullptr) {
+    VITERBI_CO_RETURN_IF_ERROR(call.AdmitToStore());
+    VITERBI_CO_RETURN_IF_ERROR(co_await call.work().BlockOn(call.host().lookups));
+    model = registry.Load(key);
+    call.LeaveStore();
+  }
+  if (model.ok()) call.set_model((*model)->info.name());
+  co_return model;
+}
+
+Task<> HandleRegisterModel(Call& call) {
+  return AskRegistry<v1::RegisterModelRequest>(
+      call, call.host().changes, [&call](const auto& request, auto& /*reply_memory*/) {
+        auto response = call.host().registry->Register(request);
+        if (response.ok() && response->created()) {
+          Log(LogLevel::kInfo, "registered a model",
+              {{"model", response->info().name()},
+               {"version", std::to_string(response->info().version())},
+               {"digest", response->info().digest()},
+               {"peer", call.peer()}});
+        }
+        return response;
+      });
+}
+
+Task<> HandleGetModel(Call& call) {
+  return AskRegistry<v1::GetModelRequest>(call, call.host().lookups,
+                                          [&call](const auto& request, auto& reply_memory) {
+                                            return call.host().registry->Get(request, reply_memory);
+                                          });
+}
+
+Task<> HandleListModels(Call& call) {
+  return AskRegistry<v1::ListModelsRequest>(call, call.host().lookups,
+                                            [&call](const auto& request, auto& /*reply_memory*/) {
+                                              return call.host().registry->List(request);
+                                            });
+}
+
+Task<> HandleDeleteModel(Call& call) {
+  return AskRegistry<v1::DeleteModelRequest>(
+      call, call.host().changes, [&call](const auto& request, auto& /*reply_memory*/) {
+        auto response = call.host().registry->Delete(request);
+        if (response.ok()) {
+          Log(LogLevel::kInfo, "deleted a model",
+              {{"model", request.name()},
+               {"versions", std::to_string(response->deleted_count())},
+               {"peer", call.peer()}});
+        }
+        return response;
+      });
+}
+
+}  // namespace viterbi::rpc

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <condition_variable>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <thread>
+#include <utility>
+
+#include "server/rpc/host.h"
+
+namespace viterbi::rpc {
+
+// Enforces the two limits that no call can check for itself: idle time, and the memory of messages
+// that are still arriving.
+//
+// gRPC collects a whole message before it tells anyone the size, so that memory cannot be reserved.
+// Instead the watchdog measures the process. When memory that is not counted takes more than half
+// of what the budget has left, it refuses calls that are in the middle of an upload.
+class Watchdog {
+ public:
+  explicit Watchdog(Host& host);
+  ~Watchdog();
+
+ private:
+  using Clock = scheduler::Clock;
+  // One read of one call.
+  using Read = std::pair<const OpenCall*, Clock::time_point>;
+
+  void Run();
+  void EndIdleCalls();
+  bool ShortOfMemory() const;
+  // What the process holds beyond the budget's count and its own size at the start.
+  size_t UncountedBytes() const;
+  void RefuseUploads();
+
+  Host& host_;
+  const size_t baseline_bytes_;
+  // While memory is short: what each read's connection had received when the read was first seen.
+  std::map<Read, uint64_t> marks_;
+
+  // Guards `stopping_`.
+  std::mutex mutex_;
+  std::condition_variable stop_;
+  bool stopping_ = false;
+  std::thread thread_{[this] { Run(); }};
+};
+
+}  // namespace viterbi::rpc

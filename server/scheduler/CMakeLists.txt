@@ -1,0 +1,1 @@
+viterbi_library(viterbi_scheduler PUBLIC absl::status Threads::Threads)

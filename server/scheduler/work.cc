@@ -1,0 +1,60 @@
+#include "server/scheduler/work.h"
+
+#include <vector>
+
+namespace viterbi::scheduler {
+
+using Lane = WorkerPool::Lane;
+
+void Work::Turn::await_suspend(std::coroutine_handle<> coroutine) {
+  queued_at_ = Clock::now();
+  work_.RequireWorker();
+  if (lane_ == Lane::kFresh) work_.fresh_ = false;
+  pool_->Enqueue(lane_, coroutine);
+}
+
+absl::Status Work::Turn::await_resume() {
+  if (pool_ != nullptr) work_.queue_time_ += Clock::now() - queued_at_;
+  absl::Status status = work_.status();
+  // Stopped work goes on to free its memory, which can take longer than a slice.
+  if (!status.ok()) work_.pool_.TryStay(Lane::kUnsliced);
+  return status;
+}
+
+Work::Turn Work::NextSlice() {
+  const Lane lane = fresh_ ? Lane::kFresh : Lane::kResumed;
+  const bool in_place = in_place_until_ != Clock::time_point() && Clock::now() < in_place_until_;
+  return {*this, in_place || root_->stopped_ || pool_.TryStay(lane) ? nullptr : &pool_, lane};
+}
+
+Work::Turn Work::BlockOn(WorkerPool& pool) {
+  RequireWorker();
+  return {*this, root_->stopped_ || pool.TryStay(Lane::kUnsliced) ? nullptr : &pool,
+          Lane::kUnsliced};
+}
+
+Task<> Work::InParallel(int count, const Part& part) {
+  std::vector<Task<>> helpers;
+  for (int index = 1; index < count; ++index) helpers.push_back(Help(index, part));
+  absl::Status status = co_await part(0, *this);
+  for (Task<>& helper : helpers) {
+    const absl::Status helped = co_await helper;
+    status.Update(helped);
+  }
+  co_return status;
+}
+
+Task<> Work::Help(int index, const Part& part) {
+  Work helper(pool_);
+  helper.root_ = root_;
+  VITERBI_CO_RETURN_IF_ERROR(co_await Turn(helper, &pool_, Lane::kFresh));
+  co_return co_await part(index, helper);
+}
+
+void Work::Stop(absl::Status reason) {
+  if (stopped_) return;
+  stop_reason_ = std::move(reason);
+  stopped_ = true;
+}
+
+}  // namespace viterbi::scheduler

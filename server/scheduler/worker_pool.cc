@@ -1,0 +1,99 @@
+#include "server/scheduler/worker_pool.h"
+
+#include <pthread.h>
+#include <sched.h>
+
+#include <algorithm>
+
+namespace viterbi::scheduler {
+namespace {
+
+// What the calling thread holds.
+struct Seat {
+  const WorkerPool* pool = nullptr;
+  WorkerPool::Lane lane = WorkerPool::Lane::kFresh;
+  Clock::time_point slice_end;
+};
+thread_local Seat seat;
+
+}  // namespace
+
+WorkerPool::WorkerPool(int workers, int unsliced_seats)
+    : sliced_{workers}, unsliced_{unsliced_seats} {
+  threads_.reserve(workers + unsliced_seats);
+  for (int i = 0; i < workers + unsliced_seats; ++i) threads_.emplace_back([this] { RunThread(); });
+}
+
+WorkerPool::~WorkerPool() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  startable_.notify_all();
+  for (std::thread& thread : threads_) thread.join();
+}
+
+int WorkerPool::idle_workers() const {
+  return std::max(0, sliced_.count - sliced_.taken - sliced_.waiting);
+}
+
+bool WorkerPool::TryStay(Lane lane) {
+  if (seat.pool != this) return false;
+  Seats& held = SeatsOf(seat.lane);
+  Seats& wanted = SeatsOf(lane);
+  if (&held == &wanted) {
+    if (Clock::now() < seat.slice_end) return true;
+    if (wanted.waiting > 0) return false;
+  } else {
+    const std::lock_guard lock(mutex_);
+    if (wanted.waiting > 0 || wanted.taken == wanted.count) return false;
+    ++wanted.taken;
+    --held.taken;
+    seat.lane = lane;
+    if (held.CanStartOne()) startable_.notify_one();
+  }
+  seat.slice_end = Clock::now() + kSlice;
+  return true;
+}
+
+void WorkerPool::Enqueue(Lane lane, std::coroutine_handle<> coroutine) {
+  std::unique_lock lock(mutex_);
+  QueueOf(lane).push_back(coroutine);
+  ++SeatsOf(lane).waiting;
+  const bool wake = SeatsOf(lane).CanStartOne();
+  lock.unlock();
+  if (wake) startable_.notify_one();
+}
+
+WorkerPool::Lane WorkerPool::NextLane(bool fresh_first) {
+  if (!sliced_.CanStartOne()) return Lane::kUnsliced;
+  if (QueueOf(Lane::kFresh).empty()) return Lane::kResumed;
+  return fresh_first || QueueOf(Lane::kResumed).empty() ? Lane::kFresh : Lane::kResumed;
+}
+
+void WorkerPool::RunThread() {
+  pthread_setname_np(pthread_self(), "viterbi-worker");
+  Clock::time_point fresh_first_until;
+  std::unique_lock lock(mutex_);
+  while (true) {
+    startable_.wait(lock, [this] { return CanStartOne() || stopping_; });
+    if (!CanStartOne()) return;
+    const Clock::time_point now = Clock::now();
+    const Lane lane = NextLane(now < fresh_first_until);
+    const std::coroutine_handle<> coroutine = QueueOf(lane).front();
+    QueueOf(lane).pop_front();
+    --SeatsOf(lane).waiting;
+    ++SeatsOf(lane).taken;
+    if (CanStartOne()) startable_.notify_one();
+    lock.unlock();
+
+    seat = {this, lane, now + kSlice};
+    coroutine.resume();
+    if (lane == Lane::kResumed) fresh_first_until = Clock::now() + kSlice;
+
+    lock.lock();
+    --SeatsOf(seat.lane).taken;
+  }
+}
+
+}  // namespace viterbi::scheduler
