@@ -1,0 +1,1 @@
+viterbi_test(load_test viterbi_cli)
