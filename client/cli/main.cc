@@ -13,6 +13,7 @@
 #include "client/cli/load/flags.h"
 #include "client/cli/load/load.h"
 #include "client/cli/model_commands.h"
+#include "client/cli/status_macros.h"
 #include "client/cli/stdout.h"
 #include "viterbi/client/client.h"
 
@@ -42,12 +43,7 @@ Exit codes:
 
 int Report(const absl::Status& status) {
   if (status.ok()) return kSuccess;
-  std::string message(status.message());
-  if (client::ErrorOf(status).reason() == "UNREACHABLE") {
-    message +=
-        ". Start one with `viterbi-server`, or give its address with --server or VITERBI_SERVER";
-  }
-  Tell(message);
+  Tell(MessageOf(status));
   switch (status.code()) {
     case absl::StatusCode::kInvalidArgument:
       return kBadInput;
@@ -185,7 +181,7 @@ int Main(int argc, char** argv) {
   decode.resumable = connection.resume_timeout.count() > 0;
   const absl::StatusOr<client::Client> client = client::Client::Create(connection);
   if (client.ok()) return Report(run(*client));
-  Tell(std::string(client.status().message()));
+  Tell(MessageOf(client.status()));
   return kUsage;
 }
 

@@ -1,8 +1,18 @@
 #pragma once
 
+#include <string_view>
 #include <utility>
 
 #include "absl/status/status.h"
+
+namespace viterbi::cli {
+
+// This Abseil's string_view is not the standard one.
+inline std::string_view MessageOf(const absl::Status& status) {
+  return {status.message().data(), status.message().size()};
+}
+
+}  // namespace viterbi::cli
 
 #define CLI_RETURN_IF_ERROR(expression)                                  \
   do {                                                                   \

@@ -7,6 +7,7 @@
 
 #include "client/cli/input/numbers.h"
 #include "client/cli/input/source.h"
+#include "client/cli/status_macros.h"
 #include "client/cli/text.h"
 
 namespace viterbi::cli {
@@ -54,7 +55,7 @@ absl::StatusOr<v1::Constraint> ConstraintParser::ParseFlag(std::string_view text
           : AddStates(text.substr(equals + 1), constraint);
   if (status.ok()) return constraint;
   return absl::InvalidArgumentError(
-      fmt::format("--constraint {}: {}", Quoted(text), std::string(status.message())));
+      fmt::format("--constraint {}: {}", Quoted(text), MessageOf(status)));
 }
 
 absl::Status ConstraintParser::AddKnownStates(const Block& block, int64_t first_step,
@@ -65,7 +66,7 @@ absl::Status ConstraintParser::AddKnownStates(const Block& block, int64_t first_
     if (previous == nullptr || previous->step + 1 != known.step || previous->text != known.text) {
       constraints.emplace_back().set_first_step(first_step + known.step);
       if (const absl::Status status = AddStates(known.text, constraints.back()); !status.ok()) {
-        return AtLine(block.LineOf(known.step), std::string(status.message()));
+        return AtLine(block.LineOf(known.step), MessageOf(status));
       }
     }
     constraints.back().set_end_step(first_step + known.step + 1);

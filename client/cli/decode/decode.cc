@@ -42,7 +42,7 @@ absl::StatusOr<std::shared_ptr<Input>> OpenInput(const client::Client& client,
                        ParseModelReference(options.model, v1::MODEL_VIEW_NAMES));
   CLI_ASSIGN_OR_RETURN(v1::GetModelResponse model, client.GetModel(request));
   CLI_ASSIGN_OR_RETURN(const v1::GetLimitsResponse limits, client.GetLimits());
-  const auto input = std::make_shared<Input>(client, options, std::move(model));
+  const auto input = std::shared_ptr<Input>(new Input{client, options, std::move(model)});
   std::vector<v1::Constraint> constraints;
   for (const std::string& text : options.constraints) {
     CLI_ASSIGN_OR_RETURN(constraints.emplace_back(), input->parser.ParseFlag(text));

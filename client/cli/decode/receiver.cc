@@ -240,7 +240,7 @@ absl::Status Receiver::Fail(const absl::Status& status, const Block& block, int6
   error.set_message(fmt::format("sequence {}: {}", Quoted(block.sequence), error.message()));
   const absl::Status failure = InFile(path_, client::StatusOf(error));
   first_failure_.Update(failure);
-  if (++totals_.failed_sequences <= kReportedFailures) Tell(std::string(failure.message()));
+  if (++totals_.failed_sequences <= kReportedFailures) Tell(MessageOf(failure));
   return absl::OkStatus();
 }
 

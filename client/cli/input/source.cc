@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "client/cli/status_macros.h"
 
 namespace viterbi::cli {
 namespace {
@@ -197,12 +198,10 @@ std::vector<std::string_view> Source::Sample(size_t min_lines, size_t max_line_b
     }
     if (newline != std::string_view::npos) {
       ends.push_back(searched++);
-    } else if (ends.size() >= min_lines &&
-               ((ends.size() > 8 && searched >= kSampleBytes) || Stalled())) {
-      break;
-    } else if (!Fill()) {
-      break;
+      continue;
     }
+    const bool plenty = ends.size() > 8 && searched >= kSampleBytes;
+    if ((ends.size() >= min_lines && (plenty || Stalled())) || !Fill()) break;
   }
   std::vector<std::string_view> lines;
   for (size_t start = 0; const size_t end : ends) {
@@ -214,7 +213,7 @@ std::vector<std::string_view> Source::Sample(size_t min_lines, size_t max_line_b
 
 absl::Status InFile(const std::string& path, const absl::Status& status) {
   if (status.ok()) return status;
-  return {status.code(), (path == "-" ? "stdin" : path) + ": " + std::string(status.message())};
+  return {status.code(), fmt::format("{}: {}", path == "-" ? "stdin" : path, MessageOf(status))};
 }
 
 absl::Status AtLine(int64_t line, std::string_view message) {

@@ -7,6 +7,7 @@
 
 #include "client/cli/output/runs.h"
 #include "client/cli/output/writer.h"
+#include "client/cli/status_macros.h"
 #include "client/cli/text.h"
 #include "viterbi/client/errors.h"
 
@@ -122,7 +123,7 @@ class JsonlWriter final : public Writer {
       std::exchange(spilling_, nullptr)->Close(out_);
       out_ << ",";
     }
-    out_ << "\"error\":" << JsonString(std::string(status.message()))
+    out_ << "\"error\":" << JsonString(MessageOf(status))
          << ",\"code\":" << JsonString(absl::StatusCodeToString(status.code()));
     if (const v1::Error error = client::ErrorOf(status); error.has_step()) {
       out_ << ",\"step\":" << error.step();

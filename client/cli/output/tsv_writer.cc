@@ -148,7 +148,7 @@ class StepWriter final : public PathTableWriter {
       if (text.size() <= kShortCopy) {
         std::memcpy(out, text.data(), kShortCopy);
       } else {
-        std::memcpy(out, text.data(), text.size());
+        std::ranges::copy(text, out);
       }
       return out + text.size();
     };
