@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "absl/synchronization/mutex.h"
+#include "server/convert/status.h"
 #include "server/engine/errors.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/host.h"
@@ -105,10 +106,9 @@ void ConfigureTransport(grpc::ServerBuilder& builder) {
 absl::Status OpenRegistry(Host& host) {
   registry::RegistryOptions options = host.options.registry;
   options.meter = &host.model_memory;
+  options.preload_bytes = host.budget.limit() / 4;
   options.warn = [](const std::string& message) { Log(LogLevel::kWarning, message); };
-  auto opened = registry::Registry::Open(options);
-  if (!opened.ok()) return opened.status();
-  host.registry = *std::move(opened);
+  VITERBI_ASSIGN_OR_RETURN(host.registry, registry::Registry::Open(options));
   host.budget.set_reclaim([&registry = *host.registry](size_t bytes) {
     // Evicting in vain would only make the next callers wait for the store.
     if (std::cmp_greater_equal(registry.stats().loaded_bytes, bytes)) registry.Evict(bytes);
@@ -145,60 +145,62 @@ std::vector<Metrics::Reading> TakeReadings(const Host& host) {
 
 absl::Status ServeMetrics(Host& host) {
   if (host.options.metrics_listen.empty()) return absl::OkStatus();
-  auto address = ListenAddress::Parse("--metrics-listen", host.options.metrics_listen);
-  if (!address.ok()) return address.status();
-  const auto port = host.metrics.Serve(*address, [&host] { return TakeReadings(host); });
-  if (!port.ok()) return port.status();
-  address->port = *port;
-  Log(LogLevel::kInfo, "metrics on " + address->ToString());
+  VITERBI_ASSIGN_OR_RETURN(ListenAddress address,
+                           ListenAddress::Parse("--metrics-listen", host.options.metrics_listen));
+  VITERBI_ASSIGN_OR_RETURN(address.port,
+                           host.metrics.Serve(address, [&host] { return TakeReadings(host); }));
+  Log(LogLevel::kInfo, "metrics on " + address.ToString());
   return absl::OkStatus();
 }
 
 }  // namespace
 
 struct Server::Parts {
+  Parts(const ServerOptions& options, const Tokens& tokens,
+        std::shared_ptr<grpc::ServerCredentials> credentials)
+      : host{options, tokens}, credentials(std::move(credentials)) {}
+
   Host host;
   std::shared_ptr<grpc::ServerCredentials> credentials;
   ReactorService service{host};
-  std::unique_ptr<grpc::Server> server = nullptr;
-  std::optional<Watchdog> watchdog = std::nullopt;
+  std::unique_ptr<grpc::Server> server;
+  std::optional<Watchdog> watchdog;
 };
 
 Server::Server(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
-Server::~Server() = default;
+// The registry's own threads may take memory while it is being destroyed.
+Server::~Server() { parts_->host.budget.set_reclaim(nullptr); }
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(ServerOptions options) {
-  auto address = ListenAddress::Parse("--listen", options.listen);
-  if (!address.ok()) return address.status();
-  FillDefaults(options, address->IsLoopback());
+  VITERBI_ASSIGN_OR_RETURN(ListenAddress address, ListenAddress::Parse("--listen", options.listen));
+  FillDefaults(options, address.IsLoopback());
   ConfigureLibraries(options.max_memory_bytes);
-  auto tokens = Tokens::Load(options.decode_tokens, options.admin_tokens);
-  if (!tokens.ok()) return tokens.status();
-  if (!address->IsLoopback()) VITERBI_RETURN_IF_ERROR(CheckExposure(options, *tokens));
-  auto credentials = MakeCredentials(options.tls);
-  if (!credentials.ok()) return credentials.status();
+  VITERBI_ASSIGN_OR_RETURN(const Tokens tokens,
+                           Tokens::Load(options.decode_tokens, options.admin_tokens));
+  if (!address.IsLoopback()) VITERBI_RETURN_IF_ERROR(CheckExposure(options, tokens));
+  VITERBI_ASSIGN_OR_RETURN(const auto credentials, MakeCredentials(options.tls));
 
-  // NOLINTNEXTLINE(modernize-make-unique): it cannot build an aggregate's members in place.
-  std::unique_ptr<Parts> parts(new Parts{{options, *std::move(tokens)}, *std::move(credentials)});
-  Host& host = parts->host;
+  std::unique_ptr<Server> server(new Server(std::make_unique<Parts>(options, tokens, credentials)));
+  Parts& parts = *server->parts_;
+  Host& host = parts.host;
   VITERBI_RETURN_IF_ERROR(OpenRegistry(host));
   VITERBI_RETURN_IF_ERROR(ServeMetrics(host));
 
   grpc::ServerBuilder builder;
   ConfigureTransport(builder);
-  builder.AddListeningPort(options.listen, parts->credentials, &address->port);
-  builder.RegisterCallbackGenericService(&parts->service);
-  parts->server = builder.BuildAndStart();
-  if (parts->server == nullptr) {
+  builder.AddListeningPort(options.listen, parts.credentials, &address.port);
+  builder.RegisterCallbackGenericService(&parts.service);
+  parts.server = builder.BuildAndStart();
+  if (parts.server == nullptr) {
     return absl::UnavailableError("--listen: cannot listen on " + options.listen +
                                   "; is the port in use, or the address another machine's?");
   }
-  parts->watchdog.emplace(host);
-  Log(LogLevel::kInfo, "listening on " + address->ToString(),
+  parts.watchdog.emplace(host);
+  Log(LogLevel::kInfo, "listening on " + address.ToString(),
       {{"workers", std::to_string(options.workers)},
        {"max_memory", jobs::FormatBytes(options.max_memory_bytes)},
        {"store", host.registry->store_description()}});
-  return std::unique_ptr<Server>(new Server(std::move(parts)));
+  return server;
 }
 
 void Server::AnnounceShutdown(const Pause& pause) {

@@ -1,14 +1,21 @@
 #include "server/scheduler/memory_budget.h"
 
+#include <utility>
+
 namespace viterbi::scheduler {
+
+void MemoryBudget::set_reclaim(std::function<void(size_t)> reclaim) {
+  const std::lock_guard lock(mutex_);
+  reclaim_ = std::move(reclaim);
+}
 
 bool MemoryBudget::TryTake(size_t bytes, size_t held) {
   if (!CouldEverTake(bytes, held)) return false;
   const size_t limit = LimitFor(held + bytes);
   const size_t lacking = TakeWithin(bytes, limit);
   if (lacking == 0) return true;
-  if (!reclaim_) return false;
-  reclaim_(lacking);
+  const std::lock_guard lock(mutex_);
+  if (reclaim_) reclaim_(lacking);
   return TakeWithin(bytes, limit) == 0;
 }
 

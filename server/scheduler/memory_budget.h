@@ -3,7 +3,7 @@
 #include <atomic>
 #include <cstddef>
 #include <functional>
-#include <utility>
+#include <mutex>
 
 namespace viterbi::scheduler {
 
@@ -16,8 +16,8 @@ class MemoryBudget {
 
   explicit MemoryBudget(size_t limit) : limit_(limit) {}
 
-  // `reclaim` is asked to free that many bytes before a taker is refused. Set it before sharing.
-  void set_reclaim(std::function<void(size_t bytes)> reclaim) { reclaim_ = std::move(reclaim); }
+  // `reclaim` is asked to free that many bytes before a taker is refused. It must take none.
+  void set_reclaim(std::function<void(size_t bytes)> reclaim);
 
   // Takes `bytes` more for one who already has `held`, or takes nothing and returns false.
   bool TryTake(size_t bytes, size_t held);
@@ -40,6 +40,8 @@ class MemoryBudget {
 
   const size_t limit_;
   std::atomic<size_t> used_ = 0;
+  // Guards `reclaim_`, and calls to it.
+  std::mutex mutex_;
   std::function<void(size_t)> reclaim_;
 };
 

@@ -1,0 +1,1 @@
+viterbi_test(scheduler_test viterbi_scheduler)
