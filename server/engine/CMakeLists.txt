@@ -2,5 +2,9 @@ find_package(Eigen3 CONFIG REQUIRED)
 viterbi_library(viterbi_engine
                 PUBLIC absl::status absl::statusor
                 PRIVATE absl::str_format absl::strings absl::cord Eigen3::Eigen hwy::hwy)
-# Every CPU with SSSE3 that is still in service has SSE4 too.
-target_compile_definitions(viterbi_engine PUBLIC HWY_DISABLED_TARGETS=HWY_SSSE3)
+# SSSE3 without SSE4 is out of service. SVE vectors cannot be kept in arrays, as the kernels do.
+target_compile_definitions(
+  viterbi_engine
+  PUBLIC "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+# Its conversion loops are left to the compiler's vectoriser.
+set_source_files_properties(load.cc PROPERTIES COMPILE_OPTIONS -O3)

@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <memory>
 #include <span>
-#include <vector>
 
+#include "server/engine/aligned.h"
 #include "server/engine/emitter.h"
 #include "server/engine/transitions.h"
 
@@ -20,11 +20,28 @@ class Model {
   Model(std::span<const double> log_initial, std::span<const double> log_final,
         std::unique_ptr<const Transitions> transitions, std::unique_ptr<const Emitter> emitter);
 
-  int states() const;
+  int states() const { return transitions_->states(); }
+  // The padded length of a row.
+  int stride() const { return Padded(states()); }
   // The numbers in one observation.
-  int columns() const;
+  int columns() const { return emitter_->columns(); }
   // The memory that the model holds.
   size_t bytes() const;
+  // A rough cost of decoding one step.
+  double step_nanos() const { return transitions_->step_nanos() + emitter_->step_nanos(); }
+
+  // Padded rows.
+  const double* log_initial() const { return log_initial_.data(); }
+  const double* log_final() const { return log_final_.data(); }
+
+  const Transitions& transitions() const { return *transitions_; }
+  const Emitter& emitter() const { return *emitter_; }
+
+ private:
+  std::unique_ptr<const Transitions> transitions_;
+  std::unique_ptr<const Emitter> emitter_;
+  AlignedDoubles log_initial_;
+  AlignedDoubles log_final_;
 };
 
 }  // namespace viterbi::engine

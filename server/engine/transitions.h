@@ -1,21 +1,132 @@
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <span>
+#include <vector>
 
+#include "server/engine/grid.h"
 #include "server/engine/types.h"
 
 namespace viterbi::engine {
-
-class Transitions {
- public:
-  virtual ~Transitions() = default;
-};
 
 struct Edge {
   StateId source;
   StateId target;
   double log_weight;
+};
+
+// What a step leaves behind for the way back.
+enum class Record {
+  // Whatever the kernel needs to find each state's best predecessor.
+  kAncestry,
+  // The row before the step, from which lesser predecessors can be found too.
+  kRow,
+};
+
+// Lets a shortcut that did not pay be skipped for a while, and for longer each time.
+class Backoff {
+ public:
+  // Whether to try the shortcut now. If not, call Waited.
+  bool ready() const { return wait_ <= 0; }
+  void Waited(int64_t steps) { wait_ -= steps; }
+
+  void Report(bool paid, int64_t steps) {
+    factor_ = paid ? 0 : (factor_ < 64 ? 2 * factor_ + 1 : factor_);
+    wait_ = factor_ * steps;
+  }
+
+ private:
+  int64_t wait_ = 0;
+  int64_t factor_ = 0;
+};
+
+// Consecutive steps of one sequence.
+struct StepBlock {
+  // [step][padded state]
+  const double* scores;
+  int steps;
+  // In: the row before the block. Out: its last row. A row's largest entry is 0.
+  double* row;
+  // Gains what is taken out of the rows.
+  ExactSum* total;
+  Record record;
+  std::byte* records;
+  // Aligned, of Transitions::scratch_bytes.
+  std::byte* scratch;
+  Backoff* backoff;
+};
+
+inline constexpr int kMaxStretchBlockSteps = 64;
+
+// Consecutive steps of each of kGroup stretches of a sequence, one stretch to a lane.
+struct StretchBlock {
+  // [step][state][kGroup]
+  const double* scores;
+  int steps;
+  // [state][kGroup], in and out.
+  double* rows;
+  // [kGroup]: set to what is taken out of each stretch's rows.
+  double* totals;
+  Record record;
+  // The first stretch's. Each next one's lie `stretch_steps` records further on.
+  std::byte* records;
+  int64_t stretch_steps;
+};
+
+// A predecessor, and how much less a path through it scores than one through the best.
+struct Rival {
+  StateId source;
+  double loss;
+};
+
+// The weights of moving between states, and the recurrence over them:
+//
+//   row[t][j] = scores[t][j] + max over i of (row[t-1][i] + log_weight[i][j])
+//
+// Kernels differ in speed alone: all give the same rows, and break ties for the lowest source.
+class Transitions {
+ public:
+  explicit Transitions(int states) : states_(states) {}
+  virtual ~Transitions() = default;
+
+  int states() const { return states_; }
+  virtual size_t bytes() const = 0;
+  virtual size_t record_bytes(Record record) const = 0;
+  virtual size_t scratch_bytes() const { return 0; }
+  // Rough costs of one step forward, and of finding one predecessor.
+  virtual double step_nanos() const = 0;
+  virtual double predecessor_nanos() const = 0;
+
+  // Returns the steps done, which are fewer than asked if every path dies at the next one.
+  virtual int Advance(const StepBlock& block) const = 0;
+
+  // Only kernels for few states gain from running stretches side by side. False means that a score
+  // was extraordinary or a stretch died, and that the block must go through Advance.
+  virtual bool has_stretches() const { return false; }
+  virtual bool AdvanceStretches(const StretchBlock& /*block*/) const { return false; }
+
+  // Fills path[0, steps), which ends in `last`, from as many kAncestry records. Returns the state
+  // before it.
+  virtual StateId Trace(const std::byte* records, int64_t steps, StateId last,
+                        StateId* path) const = 0;
+
+  // Moves each of some distinct states back from the last of `steps` kAncestry records, by at least
+  // one step and no further than where two of them meet. Returns how many steps.
+  virtual int64_t StepBack(const std::byte* records, int64_t steps,
+                           std::span<StateId> states) const = 0;
+
+  // Appends the predecessors of `target` that lose at most a finite `max_loss`, in order, given a
+  // kRow record.
+  virtual void FindRivals(const double* row, StateId target, double max_loss,
+                          std::vector<Rival>& rivals) const = 0;
+
+  // Appends the possible moves into `target`, in order.
+  virtual void ListIncoming(StateId target, std::vector<Edge>& edges) const = 0;
+
+ private:
+  int states_;
 };
 
 // Both pick the kernel that suits the weights' structure, whichever form they came in.

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "server/engine/memory.h"
+#include "server/engine/task.h"
+#include "server/engine/transitions.h"
+#include "server/engine/trellis.h"
+
+namespace viterbi::engine {
+
+// A state at a step.
+struct Node {
+  int64_t step;
+  StateId state;
+};
+
+// Follows paths backwards through a trellis of kAncestry records.
+class Ancestry {
+ public:
+  Ancestry(const Transitions& transitions, Trellis& trellis, Pace& pace, MemoryMeter* meter);
+
+  // Writes the path that ends in `last` to path[0, last.step - floor]. If `floor` is above 0, it
+  // then sets `before` to the state at the step before it.
+  Task Trace(Node last, int64_t floor, StateId* path, StateId& before);
+
+  // Sets `merge` to the latest node from step `floor` on through which all surviving paths pass, if
+  // there is one. Without `thorough`, it gives up rather than recompute a segment.
+  Task FindMerge(int64_t floor, bool thorough, std::optional<Node>& merge);
+
+ private:
+  enum class Outcome { kMerged, kApart, kUnknown };
+
+  // Takes states_ back from the trellis's end until they merge or reach `floor`.
+  Task Walk(int64_t floor, bool may_recompute);
+  // Crosses a segment by its notes, unless they lack a state or the paths merge inside it.
+  bool CrossByNotes(const Trellis::Segment& segment, int64_t stop);
+  Task CrossByRecords(Trellis::Segment& segment, int64_t stop);
+  // Removes the repeats from `states`, and sets moved_to_ to each entry's new place.
+  bool Deduplicate(std::vector<StateId>& states);
+
+  const Transitions& transitions_;
+  Trellis& trellis_;
+  Pace& pace_;
+  double predecessor_nanos_;
+
+  // The walk so far: distinct states at step_.
+  std::vector<StateId> states_;
+  int64_t step_ = 0;
+  Outcome outcome_ = Outcome::kUnknown;
+
+  // Scratch, of at most an entry per state each.
+  Reservation reservation_;
+  std::vector<StateId> entered_with_;
+  std::vector<int> place_of_entered_;
+  std::vector<int> place_of_state_;
+  std::vector<int> moved_to_;
+};
+
+}  // namespace viterbi::engine

@@ -1,0 +1,104 @@
+#include "server/engine/emitters/categorical.h"
+
+#include <cmath>
+#include <cstdio>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "server/engine/emitters/categorical.cc"
+#include "hwy/foreach_target.h"
+// These must follow foreach_target.h.
+#include "server/engine/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace viterbi::engine::HWY_NAMESPACE {
+
+class Categorical : public Emitter {
+ public:
+  Categorical(int states, int symbols, std::span<const double> log_weights)
+      : Emitter(states, 1, {0, symbols - 1.0, true, description_}),
+        symbols_(symbols),
+        by_symbol_((symbols + size_t{1}) * states + kGroup),
+        by_state_(symbols <= kLanes ? states * kLanes : 0) {
+    std::snprintf(description_, sizeof(description_), "a symbol index from 0 to %d", symbols - 1);
+    for (size_t state = 0; state < static_cast<size_t>(states); ++state) {
+      for (size_t symbol = 0; symbol < static_cast<size_t>(symbols); ++symbol) {
+        const double score = OnGrid(log_weights[state * symbols + symbol]);
+        by_symbol_[symbol * states + state] = score;
+        if (!by_state_.empty()) by_state_[state * kLanes + symbol] = score;
+      }
+    }
+  }
+
+  size_t bytes() const override { return sizeof(*this) + BytesOf(by_symbol_, by_state_); }
+  double step_nanos() const override { return 0.5 + 0.1 * states(); }
+
+  void ScoreRows(const EmissionBlock& block) const override {
+    const int stride = Padded(states());
+    for (int step = 0; step < block.count; ++step) {
+      const double* from = ScoresOf(block.values[step]);
+      double* to = block.scores + step * stride;
+      for (int state = 0; state < stride; state += kLanes) Write(Read(from + state), to + state);
+    }
+  }
+
+  void ScoreGroups(const EmissionBlock& block) const override {
+    if (!by_state_.empty() && !block.any_missing) return ShuffleGroups(block);
+    const int count = states();
+    for (int step = 0; step < block.count * kGroup; ++step) {
+      const double* from = ScoresOf(block.values[step]);
+      double* to = block.scores + step / kGroup * count * kGroup + step % kGroup;
+      for (int state = 0; state < count; ++state) to[state * kGroup] = from[state];
+    }
+  }
+
+ private:
+  const double* ScoresOf(double value) const {
+    return &by_symbol_[(std::isnan(value) ? symbols_ : static_cast<int64_t>(value)) * states()];
+  }
+
+  // A small alphabet fits in a vector, so a lookup is one shuffle.
+  void ShuffleGroups(const EmissionBlock block) const {
+    const int count = states();
+    const double* table = by_state_.data();
+    for (int group = 0; group < block.count; ++group) {
+      for (int lane = 0; lane < kGroup; lane += kLanes) {
+        // Adding 2^52 leaves a whole number in the low bits.
+        const Vec shifted = Read(block.values + group * kGroup + lane) + Splat(0x1p52);
+        const auto symbols = hn::IndicesFromVec(
+            kDoubles, hn::And(hn::BitCast(kIndices, shifted), hn::Set(kIndices, kLanes - 1)));
+        double* to = block.scores + group * count * kGroup + lane;
+        for (int state = 0; state < count; ++state) {
+          Write(hn::TableLookupLanes(Read(table + state * kLanes), symbols), to + state * kGroup);
+        }
+      }
+    }
+  }
+
+  char description_[48];
+  int64_t symbols_;
+  // [symbol][state], then a row of zeros for a missing step.
+  AlignedDoubles by_symbol_;
+  // [state][kLanes]; empty if the alphabet is larger.
+  AlignedDoubles by_state_;
+};
+
+std::unique_ptr<const Emitter> MakeCategorical(int states, int symbols,
+                                               std::span<const double> log_weights) {
+  return std::make_unique<Categorical>(states, symbols, log_weights);
+}
+
+}  // namespace viterbi::engine::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace viterbi::engine {
+
+HWY_EXPORT(MakeCategorical);
+
+std::unique_ptr<const Emitter> MakeCategorical(int states, int symbols,
+                                               std::span<const double> log_weights) {
+  return HWY_DYNAMIC_DISPATCH(MakeCategorical)(states, symbols, log_weights);
+}
+
+}  // namespace viterbi::engine
+#endif

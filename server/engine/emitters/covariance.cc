@@ -1,0 +1,25 @@
+#include "server/engine/emitters/covariance.h"
+
+#include <Eigen/Cholesky>
+
+namespace viterbi::engine {
+
+std::vector<double> InverseCholeskyFactor(int columns, std::span<const double> matrix) {
+  const Eigen::LLT<Eigen::MatrixXd> cholesky(
+      Eigen::Map<const Eigen::MatrixXd>(matrix.data(), columns, columns));
+  if (cholesky.info() != Eigen::Success) return {};
+  // A pivot lost in the rounding of its own variance marks a singular matrix that passed by luck.
+  for (size_t i = 0; i < static_cast<size_t>(columns); ++i) {
+    const double pivot = cholesky.matrixLLT()(i, i);
+    if (!(pivot * pivot > 1e-15 * matrix[i * columns + i])) return {};
+  }
+  Eigen::MatrixXd inverse = Eigen::MatrixXd::Identity(columns, columns);
+  cholesky.matrixL().solveInPlace(inverse);
+  std::vector<double> triangle;
+  for (int row = 0; row < columns; ++row) {
+    for (int column = 0; column <= row; ++column) triangle.push_back(inverse(row, column));
+  }
+  return triangle;
+}
+
+}  // namespace viterbi::engine

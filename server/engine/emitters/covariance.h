@@ -1,0 +1,12 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+namespace viterbi::engine {
+
+// For a symmetric matrix L Lᵀ with L lower triangular: the lower triangle of L's inverse, row by
+// row. Empty if the matrix is not positive definite.
+std::vector<double> InverseCholeskyFactor(int columns, std::span<const double> matrix);
+
+}  // namespace viterbi::engine

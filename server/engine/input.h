@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "server/engine/constraints.h"
+#include "server/engine/memory.h"
+#include "server/engine/observations.h"
+#include "server/engine/task.h"
+
+namespace viterbi::engine {
+
+// A sequence's observations and constraints, by absolute step: the caller's current chunk, and a
+// copy of those earlier steps that may be needed again.
+class Input {
+ public:
+  Input(int columns, MemoryMeter* meter)
+      : columns_(columns), constraints_(meter), kept_reservation_(meter) {}
+
+  // Empties it, with the next chunk to start at `step`.
+  void Reset(int64_t step);
+  // The previous chunk, if any, must have been released.
+  void Push(const ObservationView& chunk) { chunk_ = chunk; }
+  // Lets go of the caller's chunk and of all steps before `keep_from`.
+  Task Release(int64_t keep_from, Pace& pace);
+
+  int64_t end() const { return chunk_first_ + chunk_.steps; }
+  // At least one and at most `steps` steps, from `step` on.
+  ObservationView Read(int64_t step, int64_t steps) const;
+
+  Constraints& constraints() { return constraints_; }
+  const Constraints& constraints() const { return constraints_; }
+
+ private:
+  int columns_;
+  Constraints constraints_;
+  ObservationView chunk_;
+  int64_t chunk_first_ = 0;
+  // The steps from kept_first_ to chunk_first_.
+  std::vector<double> kept_;
+  Reservation kept_reservation_;
+  int64_t kept_first_ = 0;
+};
+
+}  // namespace viterbi::engine

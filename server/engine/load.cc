@@ -1,0 +1,151 @@
+#include "server/engine/load.h"
+
+#include <cstring>
+#include <limits>
+#include <type_traits>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "server/engine/load.cc"
+#include "hwy/foreach_target.h"
+// These must follow foreach_target.h.
+#include "server/engine/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace viterbi::engine::HWY_NAMESPACE {
+
+constexpr double kMissing = std::numeric_limits<double>::quiet_NaN();
+
+template <class T>
+HWY_INLINE T ElementAt(const void* data, size_t index) {
+  T element;
+  std::memcpy(&element, static_cast<const std::byte*>(data) + index * sizeof(T), sizeof(T));
+  return element;
+}
+
+// Writes every kStride-th entry of `values`.
+template <class T, int kStride>
+HWY_NOINLINE void Convert(const ObservationView& view, int columns, double* HWY_RESTRICT values) {
+  const void* data = view.data;
+  const size_t count = view.steps * columns;
+  const bool marks_missing = std::is_integral_v<T> && view.largest_is_missing;
+  constexpr T kMark = std::numeric_limits<T>::max();
+  if (!view.column_map.empty()) {
+    for (int64_t step = 0; step < view.steps; ++step) {
+      for (const int32_t column : view.column_map) {
+        *values = kMissing;
+        if (column != ObservationView::kAbsentColumn) {
+          const T element = ElementAt<T>(data, step * view.columns + column);
+          if (!marks_missing || element != kMark) *values = element;
+        }
+        values += kStride;
+      }
+    }
+    return;
+  }
+  for (size_t i = 0; i < count; ++i) values[i * kStride] = ElementAt<T>(data, i);
+  if (!marks_missing) return;
+  for (size_t i = 0; i < count; ++i) {
+    if (ElementAt<T>(data, i) == kMark) values[i * kStride] = kMissing;
+  }
+}
+
+template <int kStride>
+void ConvertAnyType(const ObservationView& view, int columns, double* values) {
+  // In ElementType's order.
+  static constexpr decltype(&Convert<double, kStride>) kByType[] = {
+      Convert<uint8_t, kStride>,  Convert<int8_t, kStride>,   Convert<uint16_t, kStride>,
+      Convert<int16_t, kStride>,  Convert<uint32_t, kStride>, Convert<int32_t, kStride>,
+      Convert<uint64_t, kStride>, Convert<int64_t, kStride>,  Convert<float, kStride>,
+      Convert<double, kStride>};
+  kByType[static_cast<int>(view.type)](view, columns, values);
+}
+
+void LoadRows(const ObservationView& view, int columns, double* values) {
+  ConvertAnyType<1>(view, columns, values);
+}
+
+// Reads 64 bits of each stretch at a time, and peels the elements off all stretches at once.
+template <class T>
+void UnpackStretches(const ObservationView& view, int64_t stretch_steps, size_t count,
+                     double* values) {
+  constexpr size_t kPerWord = sizeof(uint64_t) / sizeof(T);
+  constexpr T kLargest = std::numeric_limits<T>::max();
+  HWY_ALIGN int64_t offsets[kGroup];
+  for (int lane = 0; lane < kGroup; ++lane) offsets[lane] = lane * stretch_steps * view.row_bytes();
+  const Vec mark = Splat(view.largest_is_missing ? kLargest : -1.0);
+  for (int lane = 0; lane < kGroup; lane += kLanes) {
+    for (size_t i = 0; i < count; i += kPerWord) {
+      const auto* from = static_cast<const std::byte*>(view.data) + i * sizeof(T);
+      auto word = hn::GatherOffset(kWords, reinterpret_cast<const uint64_t*>(from),
+                                   hn::Load(kIndices, offsets + lane));
+#pragma GCC unroll 8
+      for (size_t part = 0; part < kPerWord; ++part) {
+        // In the low bits of 2^52, a whole number is its own mantissa.
+        const Vec low = hn::BitCast(kDoubles, hn::And(word, hn::Set(kWords, kLargest)));
+        const Vec value = hn::Or(low, Splat(0x1p52)) - Splat(0x1p52);
+        Write(hn::IfThenElse(value == mark, Splat(kMissing), value),
+              values + (i + part) * kGroup + lane);
+        word = hn::ShiftRight<8 * sizeof(T)>(word);
+      }
+    }
+  }
+}
+
+void LoadStretches(const ObservationView& view, int columns, int64_t stretch_steps, int steps,
+                   double* values) {
+  const size_t count = steps * columns;
+  if (view.column_map.empty() && count % sizeof(uint64_t) == 0) {
+    if (view.type == ElementType::kUint8) {
+      return UnpackStretches<uint8_t>(view, stretch_steps, count, values);
+    }
+    if (view.type == ElementType::kUint16) {
+      return UnpackStretches<uint16_t>(view, stretch_steps, count, values);
+    }
+  }
+  for (int lane = 0; lane < kGroup; ++lane) {
+    ConvertAnyType<kGroup>(view.Slice(lane * stretch_steps, steps), columns, values + lane);
+  }
+}
+
+Screening Screen(const double* values, size_t count, const Domain& domain) {
+  const Vec lowest = Splat(domain.lowest), highest = Splat(domain.highest);
+  const bool whole_numbers = domain.whole_numbers;
+  // All comparisons with NaN are false, so it is neither inside nor outside.
+  Mask missing = hn::FirstN(kDoubles, 0), outside = missing;
+  for (size_t i = 0; i < count; i += kLanes) {
+    Vec value = Read(values + i);
+    if (HWY_UNLIKELY(count - i < kLanes)) {
+      value = hn::IfThenElse(hn::FirstN(kDoubles, count - i), value, highest);
+    }
+    const Vec floor = whole_numbers ? hn::Floor(value) : value;
+    missing = hn::Or(missing, hn::IsNaN(value));
+    outside = hn::Or(outside, hn::Or(value<lowest, value> hn::Min(floor, highest)));
+  }
+  return {Any(missing), Any(outside) || (Any(missing) && !domain.may_be_missing)};
+}
+
+}  // namespace viterbi::engine::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace viterbi::engine {
+
+HWY_EXPORT(LoadRows);
+HWY_EXPORT(LoadStretches);
+HWY_EXPORT(Screen);
+
+void LoadRows(const ObservationView& view, int columns, double* values) {
+  HWY_DYNAMIC_DISPATCH(LoadRows)(view, columns, values);
+}
+
+void LoadStretches(const ObservationView& view, int columns, int64_t stretch_steps, int steps,
+                   double* values) {
+  HWY_DYNAMIC_DISPATCH(LoadStretches)(view, columns, stretch_steps, steps, values);
+}
+
+Screening Screen(const double* values, size_t count, const Domain& domain) {
+  return HWY_DYNAMIC_DISPATCH(Screen)(values, count, domain);
+}
+
+}  // namespace viterbi::engine
+#endif

@@ -1,0 +1,92 @@
+#include "server/engine/parts.h"
+
+#include <algorithm>
+
+namespace viterbi::engine {
+namespace {
+
+constexpr int64_t kMinPartSteps = 128;
+constexpr double kMinPartNanos = 500e3;
+
+}  // namespace
+
+int Parts::CountFor(const Model& model, int64_t steps, int workers) {
+  // Stretches run several times quicker than the model's estimate for single steps.
+  const double nanos = steps * model.step_nanos() / (model.transitions().has_stretches() ? 8 : 1);
+  const int64_t most = std::min<int64_t>(steps / kMinPartSteps, nanos / kMinPartNanos);
+  return std::clamp<int64_t>(most, 1, std::max(workers, 1));
+}
+
+Parts::Parts(const Model& model, const Input& input, int count, MemoryMeter* meter)
+    : model_(model) {
+  const int64_t lead_in = std::clamp<int64_t>(input.end() / count / 8, 64, 1 << 14);
+  // The first part has no lead-in, and is longer by as much.
+  const int64_t shared = input.end() - lead_in;
+  for (int index = 0; index < count; ++index) {
+    Part& part = *parts_.emplace_back(std::make_unique<Part>(model, input, meter));
+    part.steps = {index == 0 ? 0 : lead_in + shared * index / count,
+                  lead_in + shared * (index + 1) / count};
+    part.task = Run(part, lead_in);
+  }
+}
+
+Task Parts::Run(Part& part, int64_t lead_in) const {
+  Decoder& decoder = part.decoder;
+  if (part.steps.first == 0) {
+    co_await decoder.Restart();
+  } else {
+    co_await decoder.RestartFromGuess(part.steps.first - lead_in);
+    co_await decoder.Replay(part.steps.first);
+    co_await decoder.RestartFromRow();
+    co_await part.start_row.Fit(model_.states());
+    std::copy_n(decoder.trellis().row(), model_.states(), part.start_row.data());
+  }
+  co_await decoder.Consume(part.steps.end);
+}
+
+Task Parts::Join(Decoder::Output& output, ExactSum& score) {
+  co_await parts_[0]->task.status();
+  std::vector<Part*> standing(1, parts_[0].get());
+  for (size_t index = 1; index < parts_.size(); ++index) {
+    Part& part = *parts_[index];
+    Decoder& previous = standing.back()->decoder;
+    const double* row = previous.trellis().row();
+    // A part that failed may have done so by its guess. If not, the previous one will say why.
+    if (part.task.status().ok() && std::equal(row, row + model_.states(), part.start_row.data())) {
+      standing.push_back(&part);
+    } else {
+      const int64_t end = part.steps.end;
+      parts_[index].reset();
+      co_await previous.Consume(end);
+    }
+  }
+
+  StateId last = 0;
+  co_await standing.back()->decoder.ChooseLast(last, score);
+  for (size_t index = standing.size(); index-- > 0;) {
+    Decoder& decoder = standing[index]->decoder;
+    if (index + 1 < standing.size()) score.Add(decoder.trellis().total());
+    co_await decoder.SettleAll(last);
+    last = decoder.entry_state();
+  }
+  for (Part* part : standing) co_await Append(*part, output);
+}
+
+Task Parts::Append(Part& part, Decoder::Output& output) {
+  const Decoder::Output& own = part.decoder.output();
+  co_await output.path_reservation.Reserve(output.path, output.path.size() + own.path.size());
+  co_await InSlices(pace_, own.path.size(), 1, [&](int64_t first, int64_t steps) {
+    output.path.insert(output.path.end(), &own.path[first], &own.path[first] + steps);
+  });
+  std::vector<StepRange>& missing = output.missing;
+  co_await output.missing_reservation.Reserve(missing, missing.size() + own.missing.size());
+  for (const StepRange& range : own.missing) {
+    if (!missing.empty() && missing.back().end == range.first) {
+      missing.back().end = range.end;
+    } else {
+      missing.push_back(range);
+    }
+  }
+}
+
+}  // namespace viterbi::engine

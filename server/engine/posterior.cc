@@ -1,0 +1,91 @@
+#include "server/engine/posterior.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "server/engine/rows.h"
+
+namespace viterbi::engine {
+
+Posterior::Posterior(const Model& model, const Input& input, const SequenceOptions& options,
+                     Pace& pace, MemoryMeter* meter)
+    : model_(model),
+      input_(input),
+      options_(options),
+      pace_(pace),
+      filter_(model, input, pace, meter),
+      backward_(meter),
+      rows_(meter),
+      confidence_reservation_(meter),
+      posteriors_reservation_(meter) {}
+
+absl::Status Posterior::Reserve(SequenceResult& result) {
+  const size_t steps = input_.end();
+  const size_t cells = steps * model_.states();
+  if (options_.confidence) {
+    VITERBI_RETURN_IF_ERROR(confidence_reservation_.Reserve(result.confidence, steps));
+  }
+  if (options_.posteriors) {
+    VITERBI_RETURN_IF_ERROR(posteriors_reservation_.Reserve(result.posteriors, cells));
+  }
+  if (options_.filtered) {
+    VITERBI_RETURN_IF_ERROR(filter_.reservation().Reserve(result.filtered, cells));
+  }
+  return rows_.Fit(2 * model_.stride());
+}
+
+Task Posterior::Run(SequenceResult& result) {
+  const bool looks_back = options_.confidence || options_.posteriors;
+  co_await filter_.Restart(0);
+  co_await filter_.Consume(input_.end(), options_.filtered ? &result.filtered : nullptr,
+                           looks_back);
+  if (looks_back || options_.log_likelihood) {
+    ExactSum total = filter_.trellis().total();
+    std::copy_n(filter_.trellis().row(), model_.stride(), rows_.data());
+    AddScoresToRow(model_.log_final(), model_.stride(), rows_.data(), total);
+    total.Add(std::log(ToShares(rows_.data(), model_.stride(), rows_.data())));
+    result.log_likelihood = total.value();
+  }
+  if (looks_back) co_await RunBackward(result);
+}
+
+Task Posterior::RunBackward(SequenceResult& result) {
+  const int states = model_.states();
+  const int stride = model_.stride();
+  if (!backward_.built()) {
+    co_await backward_.Build(model_.transitions(), SumStep::Direction::kBackward, pace_);
+  }
+  if (options_.confidence) {
+    co_await GrowInSlices(result.confidence, input_.end(), confidence_reservation_, pace_);
+  }
+  if (options_.posteriors) {
+    co_await GrowInSlices(result.posteriors, input_.end() * states, posteriors_reservation_, pace_);
+  }
+
+  // The log weight of all that follows each state at the current step, up to a constant.
+  double* following = rows_.data();
+  double* shares = rows_.data() + stride;
+  std::fill_n(following, stride, kImpossible);
+  std::copy_n(model_.log_final(), states, following);
+  ExactSum unwanted;
+  Trellis& trellis = filter_.trellis();
+  for (size_t index = trellis.segment_count(); index-- > 0;) {
+    const Trellis::Segment& segment = trellis.segment(index);
+    if (!trellis.RecordsOf(segment)) co_await trellis.Recompute(segment);
+    const auto* records = reinterpret_cast<const double*>(trellis.RecordsOf(segment));
+    for (int64_t step = segment.end() - 1; step >= segment.first; --step) {
+      const double* row = records + 2 * (step - segment.first) * stride;
+      std::copy_n(row, stride, shares);
+      AddScoresToRow(following, stride, shares, unwanted);
+      ToShares(shares, stride, shares);
+      if (options_.confidence) result.confidence[step] = shares[result.best.states[step]];
+      if (options_.posteriors) std::copy_n(shares, states, &result.posteriors[step * states]);
+      if (step == 0) break;
+      AddScoresToRow(row + stride, stride, following, unwanted);
+      backward_.Apply(following, following);
+      co_await pace_.Spend(backward_.nanos() + 2 * states);
+    }
+  }
+}
+
+}  // namespace viterbi::engine

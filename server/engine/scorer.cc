@@ -1,0 +1,142 @@
+#include "server/engine/scorer.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "server/engine/load.h"
+
+namespace viterbi::engine {
+namespace {
+
+// A block's values and scores together stay well inside the L1 cache.
+constexpr int kBlockDoubles = 2048;
+
+bool Contains(const Domain& domain, double value) {
+  if (std::isnan(value)) return domain.may_be_missing;
+  return value >= domain.lowest && value <= domain.highest &&
+         (!domain.whole_numbers || value == std::floor(value));
+}
+
+// With every digit, so that 2.0000001 is not refused as "2".
+std::string Spell(double value) {
+  if (std::isnan(value)) return "NaN";
+  char text[32];
+  return {text, std::to_chars(text, text + sizeof(text), value).ptr};
+}
+
+}  // namespace
+
+Scorer::Scorer(const Model& model, const Input& input, MemoryMeter* meter)
+    : emitter_(model.emitter()),
+      input_(input),
+      stride_(model.stride()),
+      // A few steps at least, so that a large emitter's parameters are read once for several.
+      block_steps_(std::min<int64_t>(std::max(4, kBlockDoubles / (stride_ + model.columns())),
+                                     Pace::PerSlice(model.step_nanos()))),
+      stretch_block_steps_(std::clamp(kBlockDoubles / kGroup / (model.states() + model.columns()),
+                                      8, kMaxStretchBlockSteps) /
+                           8 * 8),
+      values_(meter),
+      scratch_(meter),
+      scores_(meter) {}
+
+absl::Status Scorer::ScoreRows(int64_t step, int64_t& steps) {
+  const ObservationView view = input_.Read(step, std::min<int64_t>(steps, block_steps_));
+  steps = view.steps;
+  const size_t count = steps * emitter_.columns();
+  VITERBI_RETURN_IF_ERROR(values_.Fit(count + kGroup));
+  LoadRows(view, emitter_.columns(), values_.data());
+  std::fill_n(&values_[count], kGroup, 0);
+  const Screening screening = Screen(values_.data(), count, emitter_.domain());
+  if (screening.any_outside) {
+    VITERBI_RETURN_IF_ERROR(FindBadValue(step, view, steps));
+    std::fill_n(&values_[steps * emitter_.columns()], kGroup, 0);
+  }
+  saw_missing_ |= screening.any_missing;
+  VITERBI_RETURN_IF_ERROR(scratch_.Fit(emitter_.scratch_doubles(steps, screening.any_missing)));
+  VITERBI_RETURN_IF_ERROR(scores_.Fit(steps * stride_));
+  emitter_.ScoreRows({values_.data(), static_cast<int>(steps), screening.any_missing,
+                      scratch_.data(), scores_.data()});
+  if (input_.constraints().end() > step) {
+    input_.constraints().Apply({step, step + steps}, stride_, scores_.data());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Scorer::FindBadValue(int64_t step, const ObservationView& view, int64_t& steps) const {
+  const int columns = emitter_.columns();
+  for (steps = 0; steps < view.steps; ++steps) {
+    for (int column = 0; column < columns; ++column) {
+      const double value = values_[steps * columns + column];
+      const Domain& domain = emitter_.column_domain(column);
+      if (Contains(domain, value)) continue;
+      if (steps > 0) return absl::OkStatus();
+      // The column is named as the caller sent it.
+      const int given = view.column_map.empty() ? column : view.column_map[column];
+      return WithReason(absl::InvalidArgumentError(absl::StrFormat(
+                            "the observation at step %d, column %d is %s; it must be %s", step,
+                            given < 0 ? column : given, Spell(value), domain.description)),
+                        "BAD_OBSERVATION", step);
+    }
+  }
+  return absl::OkStatus();
+}
+
+bool Scorer::ScoreStretches(const ObservationView& view, int64_t stretch_steps, int steps) {
+  const size_t count = static_cast<size_t>(steps) * kGroup * emitter_.columns();
+  if (!values_.Fit(count + kGroup).ok()) return false;
+  LoadStretches(view, emitter_.columns(), stretch_steps, steps, values_.data());
+  const Screening screening = Screen(values_.data(), count, emitter_.domain());
+  if (screening.any_outside ||
+      !scratch_.Fit(emitter_.scratch_doubles(steps * kGroup, screening.any_missing)).ok() ||
+      !scores_.Fit(steps * kGroup * emitter_.states()).ok()) {
+    return false;
+  }
+  saw_missing_ |= screening.any_missing;
+  emitter_.ScoreGroups(
+      {values_.data(), steps, screening.any_missing, scratch_.data(), scores_.data()});
+  return true;
+}
+
+absl::Status Scorer::FindMissing(StepRange steps, std::vector<StepRange>& ranges,
+                                 Reservation& reservation) {
+  const int columns = emitter_.columns();
+  const int enough = emitter_.misses_whole_steps() ? 1 : columns;
+  for (int64_t step = steps.first; step < steps.end;) {
+    const ObservationView view =
+        input_.Read(step, std::min<int64_t>(steps.end - step, block_steps_));
+    VITERBI_RETURN_IF_ERROR(values_.Fit(view.steps * columns));
+    LoadRows(view, columns, values_.data());
+    for (int64_t i = 0; i < view.steps; ++i, ++step) {
+      const double* row = &values_[i * columns];
+      if (std::count_if(row, row + columns, [](double x) { return std::isnan(x); }) < enough) {
+        continue;
+      }
+      if (ranges.empty() || ranges.back().end != step) {
+        VITERBI_RETURN_IF_ERROR(reservation.Reserve(ranges, ranges.size() + 1));
+        ranges.push_back({step, step});
+      }
+      ++ranges.back().end;
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Scorer::NoPath(int64_t step) const {
+  const Constraints& constraints = input_.constraints();
+  std::string message = absl::StrFormat(
+      "no path is possible at step %d: no state that can be reached there can emit its observation",
+      step);
+  if (constraints.NextConstrained(step) == step) {
+    absl::StrAppend(&message, " and meet the constraints on that step");
+  } else if (constraints.end() > 0) {
+    absl::StrAppend(&message, ", given the constraints");
+  }
+  return WithReason(absl::FailedPreconditionError(message), "NO_PATH", step);
+}
+
+}  // namespace viterbi::engine

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "server/engine/input.h"
+#include "server/engine/memory.h"
+#include "server/engine/model.h"
+
+namespace viterbi::engine {
+
+// Takes a cache-sized block of input through checks, the emitter and the constraints. The search
+// sees only what comes out.
+class Scorer {
+ public:
+  Scorer(const Model& model, const Input& input, MemoryMeter* meter);
+
+  // Scores at least one and at most `steps` steps from `step` on, as padded rows, and sets `steps`
+  // to their number. It stops before a bad value, and fails if that comes first.
+  absl::Status ScoreRows(int64_t step, int64_t& steps);
+
+  // The most steps for ScoreStretches.
+  int stretch_block_steps() const { return stretch_block_steps_; }
+  // Scores a StretchBlock that starts at `view`. Constraints are not applied. False if anything is
+  // amiss, which ScoreRows will then explain.
+  bool ScoreStretches(const ObservationView& view, int64_t stretch_steps, int steps);
+
+  // The latest block's.
+  const double* scores() const { return scores_.data(); }
+
+  // Whether a value was missing in any block since the last call.
+  bool TakeSawMissing() { return std::exchange(saw_missing_, false); }
+  // Extends `ranges` with those of some scored steps at which nothing was observed.
+  absl::Status FindMissing(StepRange steps, std::vector<StepRange>& ranges,
+                           Reservation& reservation);
+
+  // The error for a step at which every path died.
+  absl::Status NoPath(int64_t step) const;
+
+ private:
+  // Sets `steps` to the number of loaded steps before the first bad value.
+  absl::Status FindBadValue(int64_t step, const ObservationView& view, int64_t& steps) const;
+
+  const Emitter& emitter_;
+  const Input& input_;
+  int stride_;
+  int block_steps_;
+  int stretch_block_steps_;
+  Buffer<double> values_;
+  Buffer<double> scratch_;
+  Buffer<double> scores_;
+  bool saw_missing_ = false;
+};
+
+}  // namespace viterbi::engine

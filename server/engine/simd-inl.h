@@ -1,0 +1,86 @@
+// Vector helpers. Compiled once per Highway target, hence the toggling guard.
+#if defined(VITERBI_ENGINE_SIMD_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef VITERBI_ENGINE_SIMD_INL_H_
+#undef VITERBI_ENGINE_SIMD_INL_H_
+#else
+#define VITERBI_ENGINE_SIMD_INL_H_
+#endif
+
+#include <algorithm>
+#include <cmath>
+
+#include "hwy/highway.h"
+#include "server/engine/aligned.h"
+#include "server/engine/grid.h"
+#include "server/engine/types.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace viterbi::engine::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Doubles = hn::CappedTag<double, kGroup>;
+using Words = hn::RebindToUnsigned<Doubles>;
+using Indices = hn::RebindToSigned<Doubles>;
+using Vec = hn::Vec<Doubles>;
+using Mask = hn::Mask<Doubles>;
+inline constexpr Doubles kDoubles;
+inline constexpr Words kWords;
+inline constexpr Indices kIndices;
+inline constexpr int kLanes = hn::MaxLanes(kDoubles);
+
+HWY_INLINE Vec Splat(double value) { return hn::Set(kDoubles, value); }
+HWY_INLINE Vec Read(const double* from) { return hn::LoadU(kDoubles, from); }
+HWY_INLINE void Write(Vec value, double* to) { hn::StoreU(value, kDoubles, to); }
+HWY_INLINE double Largest(Vec value) { return hn::GetLane(hn::MaxOfLanes(kDoubles, value)); }
+HWY_INLINE double Smallest(Vec value) { return hn::GetLane(hn::MinOfLanes(kDoubles, value)); }
+HWY_INLINE bool Any(Mask mask) { return !hn::AllFalse(kDoubles, mask); }
+
+HWY_INLINE Vec ToGrid(Vec value) {
+  return hn::Round(value * Splat(kGridScale)) * Splat(1 / kGridScale);
+}
+
+// AddScores for a leader of extraordinary size. Its weight and its score are taken out before the
+// two are added, so an outlier does not round away the differences between states.
+inline HWY_NOINLINE void AddHugeScores(const double* scores, int stride, double* row,
+                                       ExactSum& total) {
+  int leader = 0;
+  for (int k = 1; k < stride; ++k) {
+    if (row[k] + scores[k] > row[leader] + scores[leader]) leader = k;
+  }
+  const double weight = row[leader];
+  const double score = scores[leader];
+  for (int k = 0; k < stride; ++k) row[k] = (row[k] - weight) + (scores[k] - score);
+  const double rest = *std::max_element(row, row + stride);
+  for (int k = 0; k < stride; ++k) row[k] -= rest;
+  for (const double part : {weight, score, rest}) total.Add(part);
+}
+
+// row[k] += scores[k]; then the largest entry is moved out of the row and into `total`.
+// False if every state is impossible.
+HWY_INLINE bool AddScores(const double* scores, int stride, double* row, ExactSum& total) {
+  // Two chains of maxima hide their latency.
+  Vec odd = Splat(kImpossible);
+  Vec even = Read(row + stride - kLanes) + Read(scores + stride - kLanes);
+  for (int k = 0; k + kLanes < stride; k += 2 * kLanes) {
+    even = hn::Max(even, Read(row + k) + Read(scores + k));
+    odd = hn::Max(odd, Read(row + k + kLanes) + Read(scores + k + kLanes));
+  }
+  const Vec leader = hn::MaxOfLanes(kDoubles, hn::Max(even, odd));
+  const double lead = hn::GetLane(leader);
+  if (HWY_UNLIKELY(std::abs(lead) > kOrdinaryScore)) {
+    if (lead == kImpossible) return false;
+    AddHugeScores(scores, stride, row, total);
+    return true;
+  }
+  for (int k = 0; k < stride; k += kLanes) {
+    Write(Read(row + k) + Read(scores + k) - leader, row + k);
+  }
+  total.Add(lead);
+  return true;
+}
+
+}  // namespace viterbi::engine::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "server/engine/input.h"
+#include "server/engine/model.h"
+#include "server/engine/recurrence.h"
+#include "server/engine/scorer.h"
+#include "server/engine/sum_step.h"
+
+namespace viterbi::engine {
+
+// The forward algorithm: each row holds the log of the summed probability of all paths into each
+// state. A step's record is its own padded row, then its scores.
+class SumRecurrence : public Recurrence {
+ public:
+  SumRecurrence(const Model& model, const Input& input, MemoryMeter* meter)
+      : model_(model), scorer_(model, input, meter), step_(meter) {}
+
+  // Must come before Advance.
+  Task Prepare(Pace& pace);
+
+  size_t record_bytes() const override { return 2 * model_.stride() * sizeof(double); }
+  absl::Status Advance(Run& run) override;
+
+ private:
+  const Model& model_;
+  Scorer scorer_;
+  SumStep step_;
+};
+
+}  // namespace viterbi::engine

@@ -1,0 +1,39 @@
+#include "server/engine/transitions/heavy_moves.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace viterbi::engine {
+
+HeavyMoves::HeavyMoves(const Columns& columns)
+    : states_(columns.states()),
+      rounds_(kRounds * states_),
+      stay_(Padded(states_), kImpossible),
+      heaviest_(Padded(states_), kImpossible) {
+  constexpr size_t kRanked = kRounds * kPerRound + 1;
+  std::vector<std::pair<double, StateId>> moves;
+  for (StateId target = 0; target < columns.states(); ++target) {
+    moves.clear();
+    for (size_t i = columns.starts[target]; i < columns.starts[target + 1]; ++i) {
+      if (columns.sources[i] == target) {
+        stay_[target] = columns.log_weights[i];
+      } else {
+        moves.emplace_back(columns.log_weights[i], columns.sources[i]);
+      }
+    }
+    if (moves.size() < kRanked) moves.resize(kRanked, {kImpossible, 0});
+    std::partial_sort(moves.begin(), moves.begin() + kRanked, moves.end(),
+                      [](const auto& a, const auto& b) { return a.first > b.first; });
+    heaviest_[target] = moves[0].first;
+    for (int index = 0; index < kRounds; ++index) {
+      Round& round = rounds_[index * states_ + target];
+      for (int i = 0; i < kPerRound; ++i) {
+        round.log_weights[i] = moves[index * kPerRound + i].first;
+        round.sources[i] = moves[index * kPerRound + i].second;
+      }
+      round.rest = moves[(index + 1) * kPerRound].first;
+    }
+  }
+}
+
+}  // namespace viterbi::engine

@@ -1,0 +1,71 @@
+#include "server/engine/transitions/kernels.h"
+
+#include <algorithm>
+#include <numeric>
+#include <tuple>
+
+namespace viterbi::engine {
+namespace {
+
+std::unique_ptr<const Transitions> ChooseKernel(const Columns& columns) {
+  if (columns.states() <= kMaxSmallStates) return MakeSmall(columns);
+  const size_t cells = CountTiledCells(columns);
+  if (2 * columns.sources.size() >= cells) return MakeTiled(columns);
+  auto sparse = MakeSparse(columns);
+  if (sparse->step_nanos() <= cells * kTiledCellNanos) return sparse;
+  return MakeTiled(columns);
+}
+
+}  // namespace
+
+Columns::Columns(int states, std::span<const double> weights) : starts(states + 1) {
+  const size_t count = states;
+  for (size_t source = 0; source < count; ++source) {
+    for (size_t target = 0; target < count; ++target) {
+      starts[target + 1] += weights[source * count + target] != kImpossible;
+    }
+  }
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  sources.resize(starts.back());
+  log_weights.resize(starts.back());
+  std::vector<size_t> next = starts;
+  // A few targets at a time, so that the transposition stays in the cache.
+  constexpr size_t kBand = 8;
+  for (size_t first = 0; first < count; first += kBand) {
+    for (size_t source = 0; source < count; ++source) {
+      for (size_t target = first; target < std::min(first + kBand, count); ++target) {
+        const double weight = weights[source * count + target];
+        if (weight == kImpossible) continue;
+        sources[next[target]] = source;
+        log_weights[next[target]++] = OnGrid(weight);
+      }
+    }
+  }
+}
+
+Columns::Columns(int states, std::span<const Edge> edges) : starts(states + 1) {
+  std::vector<Edge> sorted(edges.begin(), edges.end());
+  std::erase_if(sorted, [](const Edge& edge) { return edge.log_weight == kImpossible; });
+  std::sort(sorted.begin(), sorted.end(), [](const Edge& a, const Edge& b) {
+    return std::tie(a.target, a.source) < std::tie(b.target, b.source);
+  });
+  sources.reserve(sorted.size());
+  log_weights.reserve(sorted.size());
+  for (const Edge& edge : sorted) {
+    ++starts[edge.target + 1];
+    sources.push_back(edge.source);
+    log_weights.push_back(OnGrid(edge.log_weight));
+  }
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+}
+
+std::unique_ptr<const Transitions> MakeTransitions(int states,
+                                                   std::span<const double> log_weights) {
+  return ChooseKernel(Columns(states, log_weights));
+}
+
+std::unique_ptr<const Transitions> MakeTransitions(int states, std::span<const Edge> edges) {
+  return ChooseKernel(Columns(states, edges));
+}
+
+}  // namespace viterbi::engine

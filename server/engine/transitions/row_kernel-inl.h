@@ -1,0 +1,73 @@
+// What the kernels for many states share. Compiled once per Highway target.
+#if defined(VITERBI_ENGINE_ROW_KERNEL_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef VITERBI_ENGINE_ROW_KERNEL_INL_H_
+#undef VITERBI_ENGINE_ROW_KERNEL_INL_H_
+#else
+#define VITERBI_ENGINE_ROW_KERNEL_INL_H_
+#endif
+
+#include <algorithm>
+
+#include "server/engine/simd-inl.h"
+#include "server/engine/transitions.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace viterbi::engine::HWY_NAMESPACE {
+
+// Keeps argmax out of the inner loop: a step's record is the row before it, and a predecessor is
+// searched for later, only for the states on a path. Kernel defines
+//
+//   // next[j] = max over i of (row[i] + log_weight[i][j]), padding included.
+//   void MaxStep(const double* row, double* next, const StepBlock& block) const;
+//   StateId BestPredecessor(const double* row, StateId target) const;
+template <class Kernel>
+class RowKernel : public Transitions {
+ public:
+  using Transitions::Transitions;
+
+  size_t record_bytes(Record /*record*/) const override { return stride() * sizeof(double); }
+
+  int Advance(const StepBlock& block) const override {
+    const int length = stride();
+    auto* row = reinterpret_cast<double*>(block.records);
+    std::copy_n(block.row, length, row);
+    const double* scores = block.scores;
+    for (int step = 0; step < block.steps; ++step, row += length, scores += length) {
+      double* next = step + 1 < block.steps ? row + length : block.row;
+      kernel().MaxStep(row, next, block);
+      if (!AddScores(scores, length, next, *block.total)) return step;
+    }
+    return block.steps;
+  }
+
+  StateId Trace(const std::byte* records, int64_t steps, StateId last,
+                StateId* path) const override {
+    for (int64_t step = steps - 1; step >= 0; --step) {
+      path[step] = last;
+      last = kernel().BestPredecessor(RowOf(records, step), last);
+    }
+    return last;
+  }
+
+  int64_t StepBack(const std::byte* records, int64_t steps,
+                   std::span<StateId> states) const override {
+    for (StateId& state : states)
+      state = kernel().BestPredecessor(RowOf(records, steps - 1), state);
+    return 1;
+  }
+
+ protected:
+  int stride() const { return Padded(states()); }
+
+ private:
+  const Kernel& kernel() const { return static_cast<const Kernel&>(*this); }
+
+  const double* RowOf(const std::byte* records, int64_t step) const {
+    return reinterpret_cast<const double*>(records) + step * stride();
+  }
+};
+
+}  // namespace viterbi::engine::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

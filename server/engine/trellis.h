@@ -1,0 +1,93 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "server/engine/memory.h"
+#include "server/engine/recurrence.h"
+#include "server/engine/task.h"
+#include "server/engine/types.h"
+
+namespace viterbi::engine {
+
+// The records of the steps that are still needed. They come in segments, each with the row from
+// which it started. Only the latest few megabytes of records are kept, and an older segment is
+// recomputed on demand, so a window of T steps takes memory in proportion to the root of T.
+class Trellis {
+ public:
+  struct Segment {
+    explicit Segment(MemoryMeter* meter) : start_row(meter), records(meter), ancestors(meter) {}
+
+    int64_t end() const { return first + steps; }
+    bool full() const { return steps == capacity; }
+
+    int64_t first = 0;
+    int64_t steps = 0;
+    int64_t capacity = 0;
+    Buffer<double> start_row;
+    // Empty once evicted.
+    Buffer<std::byte> records;
+    // Ancestry's notes: for each state at the last step, its ancestor at `ancestors_step`.
+    Buffer<StateId> ancestors;
+    int64_t ancestors_step = -1;
+  };
+
+  // With `may_evict`, the input must stay readable from first_step() on.
+  Trellis(Recurrence& recurrence, int stride, bool may_evict, Pace& pace, MemoryMeter* meter);
+
+  // Forgets all steps, and makes `step` the next. Unless that is 0, row() is then to be filled in.
+  absl::Status Restart(int64_t step);
+  // Runs the recurrence up to `end`, or until a segment is full. `expected_end` sizes new segments.
+  Task Extend(int64_t end, int64_t expected_end);
+  // Forgets the segments that end at or before `step`.
+  void DropBefore(int64_t step);
+  // Frees the memory that was kept for reuse.
+  void Trim();
+
+  // Whether the oldest records are about to be evicted or to leave the cache.
+  bool crowded() const;
+
+  int64_t first_step() const { return segments_.empty() ? end_ : segments_.front()->first; }
+  int64_t end() const { return end_; }
+  // The row at step end() - 1, and all that was taken out of the rows so far.
+  double* row() const { return row_.data(); }
+  ExactSum& total() { return total_; }
+  const ExactSum& total() const { return total_; }
+
+  size_t segment_count() const { return segments_.size(); }
+  Segment& segment(size_t index) { return *segments_[index]; }
+  // Null unless the segment was never evicted, or was the last to be recomputed.
+  const std::byte* RecordsOf(const Segment& segment) const;
+  Task Recompute(const Segment& segment);
+  size_t record_bytes() const { return record_bytes_; }
+
+ private:
+  absl::Status Open(int64_t expected_end);
+  int64_t CapacityFor(int64_t expected_end) const;
+
+  Recurrence& recurrence_;
+  int stride_;
+  size_t record_bytes_;
+  // The steps in a segment of the usual size.
+  int64_t usual_steps_;
+  bool may_evict_;
+  Pace& pace_;
+  MemoryMeter* meter_;
+
+  Buffer<double> row_;
+  ExactSum total_;
+  int64_t end_ = 0;
+  std::vector<std::unique_ptr<Segment>> segments_;
+  // These come first in segments_.
+  size_t evicted_count_ = 0;
+  size_t resident_bytes_ = 0;
+  // Fresh memory costs a page fault per 4 KiB, which is more than a step.
+  std::vector<std::unique_ptr<Segment>> spare_;
+
+  const Segment* recomputed_ = nullptr;
+  Buffer<std::byte> recomputed_records_;
+  Buffer<double> recomputed_row_;
+};
+
+}  // namespace viterbi::engine
