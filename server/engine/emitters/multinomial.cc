@@ -58,8 +58,11 @@ class Multinomial : public FormulaEmitter<Multinomial> {
       for (int column = 0; column < columns(); ++column) {
         const Vec count = in.value(column);
         const Vec chance = in.parameter(2 * column);
-        centred =
-            centred + TimesLogRatio(count, trials * chance, hn::MulSub(trials, chance, count));
+        // The product with the leading bits is exact even without a fused multiply-add.
+        const Vec head =
+            hn::And(chance, hn::BitCast(kDoubles, hn::Set(kWords, ~uint64_t{0} << 32)));
+        const Vec excess = hn::MulAdd(trials, chance - head, hn::MulSub(trials, head, count));
+        centred = centred + TimesLogRatio(count, trials * chance, excess);
       }
       sum = hn::IfThenElse(large, centred, sum);
     }

@@ -1,0 +1,223 @@
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <array>
+
+#include "server/engine/errors.h"
+#include "tests/engine/every_target.h"
+#include "tests/engine/oracle.h"
+
+namespace viterbi::engine {
+namespace {
+
+void ExpectExactSettling(const Problem& problem, int chunk_steps) {
+  const PlainViterbi plain(problem);
+  StreamDecoder decoder(problem.Compile(), {.provisional = true});
+  StreamUpdate joined;
+  for (int step = 0; step < problem.steps();) {
+    const int steps = std::min(chunk_steps, problem.steps() - step);
+    decoder.Push(problem.view().Slice(step, steps));
+    const absl::Status status = Drain(decoder, joined);
+    step += steps;
+    if (plain.dead_step() && *plain.dead_step() < step) {
+      EXPECT_EQ(StepOf(status), plain.dead_step());
+      return;
+    }
+    ASSERT_TRUE(status.ok()) << status;
+    ASSERT_EQ(joined.settled.size(), plain.AgreedSteps(step)) << "after " << step;
+    std::vector<StateId> guess = joined.settled;
+    guess.insert(guess.end(), joined.provisional.begin(), joined.provisional.end());
+    ASSERT_TRUE(guess == plain.BestPrefix(step)) << "after " << step;
+  }
+  decoder.Close();
+  ASSERT_TRUE(Drain(decoder, joined).ok());
+  EXPECT_TRUE(joined.settled == plain.Best().states);
+  EXPECT_EQ(joined.log_probability, plain.Best().log_probability);
+}
+
+TEST(Stream, SettledIsFinalAndComesAsSoonAsAllPathsAgree) {
+  int seed = 0;
+  for (const int states : {1, 2, 5, 12, 17, 40}) {
+    for (const Shape shape : kShapes) {
+      SCOPED_TRACE(testing::Message() << states << " states, seed " << ++seed);
+      const int chunk_steps = std::array{1, 2, 7, 300}[seed % 4];
+      ExpectExactSettling(MakeProblem({.states = states,
+                                       .steps = chunk_steps < 300 ? 120 : 1000,
+                                       .shape = shape,
+                                       .seed = seed,
+                                       .levels = seed % 3 ? 1 << 20 : 4,
+                                       .zero_scores = seed % 5 == 0 ? 0.02 : 0}),
+                          chunk_steps);
+    }
+  }
+}
+
+// Two halves that never meet, until one dies long after their records were evicted.
+TEST(Stream, SettlesAcrossEvictedSegments) {
+  constexpr int kStates = 64, kSteps = 40'000;
+  Problem problem = MakeProblem({.states = kStates, .steps = kSteps, .shape = Shape::kBand});
+  for (int i = 0; i < kStates * kStates; ++i) {
+    if (i / kStates / 32 != i % kStates / 32) problem.transitions[i] = kImpossible;
+  }
+  std::fill_n(&problem.scores[36'000 * kStates], 32, kImpossible);
+  ExpectExactSettling(problem, 5000);
+}
+
+TEST_P(EverySimdTarget, RepeatableWhateverTheChunks) {
+  int seed = 0;
+  for (const int states : {2, 4, 11, 30}) {
+    for (const Shape shape : {Shape::kSticky, Shape::kHoles, Shape::kChain}) {
+      const Problem problem = MakeProblem({.states = states,
+                                           .steps = 1500,
+                                           .shape = shape,
+                                           .seed = ++seed,
+                                           .levels = 4,
+                                           .constraints = seed % 2});
+      const auto whole = DecodeWhole(problem, {.filtered = true});
+      for (const int max_chunk : {3, 900}) {
+        const auto streamed = DecodeInChunks(problem, {.filtered = true}, max_chunk, seed);
+        ASSERT_EQ(streamed.status(), whole.status()) << "seed " << seed;
+        if (!whole.ok()) continue;
+        EXPECT_TRUE(streamed->settled == whole->best.states) << "seed " << seed;
+        EXPECT_TRUE(streamed->filtered == whole->filtered) << "seed " << seed;
+        EXPECT_EQ(streamed->log_probability, whole->best.log_probability) << "seed " << seed;
+      }
+    }
+  }
+}
+
+TEST(Stream, MaxLagForcesStepByStepAndActsAsAConstraint) {
+  size_t forced_in_all = 0;
+  for (int seed = 0; seed < 60; ++seed) {
+    const int lag = seed % 7;
+    const Problem problem = MakeProblem({.states = std::array{2, 3, 9, 20}[seed % 4],
+                                         .steps = 40,
+                                         .shape = kShapes[seed % 9],
+                                         .seed = seed,
+                                         .levels = 8});
+    Problem held = problem;
+    std::vector<int64_t> forced;
+    for (int step = 0; step + lag < problem.steps(); ++step) {
+      const PlainViterbi plain(held);
+      if (plain.dead_step() && *plain.dead_step() <= step + lag) break;
+      if (plain.AgreedSteps(step + lag + 1) > step) continue;
+      held.constraints.push_back({{step, step + 1}, {plain.BestPrefix(step + lag + 1)[step]}});
+      forced.push_back(step);
+    }
+    forced_in_all += forced.size();
+    const PlainViterbi plain(held);
+    for (const int max_chunk : {1, 40}) {
+      const auto streamed = DecodeInChunks(problem, {.max_lag_steps = lag}, max_chunk, seed);
+      ASSERT_EQ(streamed.ok(), !plain.dead_step()) << "seed " << seed;
+      if (!streamed.ok()) continue;
+      EXPECT_EQ(streamed->forced, forced) << "seed " << seed;
+      EXPECT_EQ(streamed->settled, plain.Best().states) << "seed " << seed;
+      EXPECT_EQ(streamed->log_probability, plain.Best().log_probability) << "seed " << seed;
+    }
+  }
+  EXPECT_GT(forced_in_all, 300);
+}
+
+Problem TwoStatesThatNeverMeet(int steps) {
+  Problem problem = MakeProblem({.states = 2, .steps = steps});
+  problem.transitions = {0, kImpossible, kImpossible, 0};
+  return problem;
+}
+
+TEST(Stream, DeathAfterAForcedStepNamesMaxLag) {
+  Problem problem = TwoStatesThatNeverMeet(20);
+  problem.scores[0] = 100;
+  problem.scores[2 * 15] = kImpossible;
+  EXPECT_TRUE(DecodeInChunks(problem, {}, 4).ok());
+  const absl::Status status = DecodeInChunks(problem, {.max_lag_steps = 8}, 4).status();
+  EXPECT_EQ(ReasonOf(status), "NO_PATH_AFTER_MAX_LAG");
+  EXPECT_EQ(StepOf(status), 15);
+  EXPECT_THAT(std::string(status.message()), testing::HasSubstr("max_lag"));
+}
+
+TEST(Stream, MemoryFollowsTheUnsettledWindow) {
+  for (const bool merges : {true, false}) {
+    const Problem problem =
+        merges ? MakeProblem({.states = 2, .steps = 1000}) : TwoStatesThatNeverMeet(1000);
+    CountingMeter meter(1 << 20);
+    StreamDecoder decoder(problem.Compile(), {}, &meter);
+    StreamUpdate joined;
+    absl::Status status;
+    for (int chunk = 0; chunk < 500 && status.ok(); ++chunk) {
+      decoder.Push(problem.view());
+      status = Drain(decoder, joined);
+    }
+    EXPECT_EQ(status.code(), merges ? absl::StatusCode::kOk : absl::StatusCode::kResourceExhausted);
+  }
+}
+
+TEST(Stream, AResumedStreamEqualsAnUnbrokenOne) {
+  for (int seed = 0; seed < 36; ++seed) {
+    const Problem problem = MakeProblem({.states = std::array{2, 6, 20, 3}[seed % 4],
+                                         .steps = 60,
+                                         .shape = kShapes[seed % 9],
+                                         .seed = seed,
+                                         .levels = 8});
+    StreamOptions options{.filtered = true};
+    if (seed % 3 == 0) options.max_lag_steps = 5;
+    const auto unbroken = DecodeInChunks(problem, options, 60);
+    if (!unbroken.ok()) continue;
+
+    // Each decoder takes two chunks more than the last, so some break while catching up.
+    StreamUpdate joined;
+    StreamCheckpoint checkpoint;
+    for (int life = 0; !joined.log_probability; ++life) {
+      StreamDecoder decoder(problem.Compile(), options);
+      ASSERT_TRUE(decoder.Resume(checkpoint).ok());
+      for (int chunk = 0; chunk < 1 + life / 2 && !joined.log_probability; ++chunk) {
+        const int64_t step = decoder.next_step();
+        step == 60 ? decoder.Close()
+                   : decoder.Push(problem.view().Slice(step, std::min<int64_t>(4, 60 - step)));
+        ASSERT_TRUE(Drain(decoder, joined).ok());
+      }
+      checkpoint = decoder.Checkpoint();
+    }
+    EXPECT_EQ(joined.settled, unbroken->settled) << "seed " << seed;
+    EXPECT_EQ(joined.forced, unbroken->forced) << "seed " << seed;
+    EXPECT_EQ(joined.filtered, unbroken->filtered) << "seed " << seed;
+    EXPECT_EQ(joined.log_probability, unbroken->log_probability) << "seed " << seed;
+  }
+}
+
+TEST(Stream, RefusesImpossibleCheckpointsAndLateConstraints) {
+  const Problem problem = MakeProblem({.states = 2, .steps = 5});
+  const auto resume = [&](int64_t settled, StateId state, int64_t received) {
+    return StreamDecoder(problem.Compile(), {}).Resume({settled, state, received, {}, false, {}});
+  };
+  EXPECT_TRUE(resume(2, 1, 4).ok());
+  EXPECT_EQ(ReasonOf(resume(2, 2, 4)), "BAD_CHECKPOINT");
+  EXPECT_EQ(ReasonOf(resume(5, 1, 4)), "BAD_CHECKPOINT");
+  EXPECT_EQ(ReasonOf(resume(-1, 1, 4)), "BAD_CHECKPOINT");
+
+  StreamDecoder decoder(problem.Compile(), {});
+  StreamUpdate joined;
+  decoder.Push(problem.view());
+  ASSERT_TRUE(Drain(decoder, joined).ok());
+  const Constraint consumed{{4, 6}, {0}}, coming{{5, 7}, {0}};
+  EXPECT_EQ(StepOf(decoder.Constrain({&consumed, 1})), 4);
+  EXPECT_TRUE(decoder.Constrain({&coming, 1}).ok());
+  decoder.Close();
+  EXPECT_EQ(StepOf(Drain(decoder, joined)), 6);
+}
+
+TEST(Stream, ConstraintsSentApartCombine) {
+  const Problem problem = MakeProblem({.states = 9, .steps = 25, .seed = 3, .constraints = 14});
+  StreamDecoder decoder(problem.Compile(), {});
+  for (const Constraint& constraint : problem.constraints) {
+    ASSERT_TRUE(decoder.Constrain({&constraint, 1}).ok());
+  }
+  StreamUpdate joined;
+  decoder.Push(problem.view());
+  ASSERT_TRUE(Drain(decoder, joined).ok());
+  decoder.Close();
+  ASSERT_TRUE(Drain(decoder, joined).ok());
+  EXPECT_EQ(joined.settled, PlainViterbi(problem).Best().states);
+}
+
+}  // namespace
+}  // namespace viterbi::engine
