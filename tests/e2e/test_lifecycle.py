@@ -1,0 +1,149 @@
+"""Starting, being discovered, and stopping."""
+
+import json
+import re
+import signal
+
+import grpc
+import numpy as np
+import pytest
+from google.protobuf.descriptor_pool import DescriptorPool
+from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
+from grpc_health.v1.health_pb2_grpc import HealthStub
+from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
+    ProtoReflectionDescriptorDatabase,
+)
+from harness.models import STICKY
+from harness.programs import ROOT, run
+from harness.serving import (
+    METRICS,
+    TINY,
+    OpenStream,
+    decodes_tiny,
+    failure,
+    heavy_request,
+    metrics,
+    wait_for_metric,
+    with_sticky,
+)
+
+SERVICES = ["viterbi.v1.DecodeService", "viterbi.v1.ModelService", "grpc.health.v1.Health"]
+
+
+def assert_draining(error):
+    assert (error.code, error.reason) == (grpc.StatusCode.UNAVAILABLE.value[0], "DRAINING")
+    assert error.retryable
+
+
+def test_health_knows_each_service(server):
+    health = HealthStub(server.channel())
+    for service in ["", *SERVICES]:
+        assert (
+            health.Check(HealthCheckRequest(service=service)).status == HealthCheckResponse.SERVING
+        )
+    assert failure(health.Check, HealthCheckRequest(service="other")).reason == "UNKNOWN_SERVICE"
+    watch = health.Watch(HealthCheckRequest(service="other"))
+    assert next(watch).status == HealthCheckResponse.SERVICE_UNKNOWN
+    watch.cancel()
+
+
+def test_reflection_describes_every_method_that_is_served(server):
+    channel = server.channel()
+    database = ProtoReflectionDescriptorDatabase(channel)
+    assert set(SERVICES) < set(database.get_services())
+    pool = DescriptorPool(database)
+    for service in database.get_services():
+        for method in pool.FindServiceByName(service).methods:
+            call = channel.stream_stream(f"/{service}/{method.name}")
+            assert failure(next, call(iter([b"\xff"]))).reason == "BAD_REQUEST"
+    with pytest.raises(KeyError):
+        pool.FindMessageTypeByName("viterbi.v1.Nothing")
+
+
+def test_every_flag_has_a_variable_and_is_documented():
+    text = run("viterbi-server", "--help").stdout
+    flags = set(re.findall(r"^  (--[a-z-]+)", text, re.MULTILINE)) - {"--version"}
+    assert len(flags) > 20
+    manual = (ROOT / "docs/server.md").read_text()
+    for flag in flags:
+        assert "VITERBI_" + flag[2:].upper().replace("-", "_") in text
+        assert f"| `{flag}" in manual
+
+
+def test_variables_set_flags_and_flags_win(start_server, tmp_path):
+    (tmp_path / "sticky.json").write_text(json.dumps(STICKY))
+    env = {"VITERBI_MODELS": str(tmp_path), "VITERBI_MAX_MEMORY": "1Gi", "VITERBI_WORKERS": "3"}
+    server = start_server("--workers", 5, *METRICS, env=env)
+    assert decodes_tiny(server.stubs)
+    assert metrics(server)["viterbi_memory_limit_bytes"] == 2**30
+    assert metrics(server)["viterbi_workers"] == 5
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "--workers 0",
+        "--max-memory lots",
+        "--max-memory -1",
+        "--max-message-size 4GiB",
+        "--idle-timeout soon",
+        "--log-format xml",
+        "--metrics-listen 9090",
+        "--tls-key key.pem",
+    ],
+)
+def test_a_bad_flag_is_named(arguments):
+    fixed = ["--store", "memory", "--listen", "127.0.0.1:0"]
+    done = run("viterbi-server", *fixed, *arguments.split(), check=False)
+    assert done.returncode in (1, 2)
+    assert arguments.split()[0] in done.stderr
+
+
+def test_a_port_in_use_is_refused(server):
+    for flags in (
+        ["--listen", server.address],
+        ["--metrics-listen", server.address, "--listen", "127.0.0.1:0"],
+    ):
+        done = run("viterbi-server", "--store", "memory", *flags, check=False)
+        assert done.returncode == 1
+        assert f"{flags[0]}: cannot listen on {server.address}" in done.stderr
+
+
+def test_health_turns_before_any_call_is_refused(start_server):
+    server = with_sticky(start_server("--drain-delay", "1m", *METRICS))
+    health = HealthStub(server.channel())
+    watch = health.Watch(HealthCheckRequest())
+    assert next(watch).status == HealthCheckResponse.SERVING
+    server.process.terminate()
+    assert next(watch).status == HealthCheckResponse.NOT_SERVING
+    assert health.Check(HealthCheckRequest()).status == HealthCheckResponse.NOT_SERVING
+    assert metrics(server)["viterbi_draining"] == 1
+    assert decodes_tiny(server.stubs)
+    # A second signal skips the waiting.
+    assert server.stop() == 0
+    assert "stopped" in server.log
+
+
+def test_calls_in_flight_may_end_while_new_ones_are_refused(start_server):
+    server = with_sticky(start_server("--drain-grace", "1m"))
+    fed, quiet = OpenStream(server.stubs), OpenStream(server.stubs)
+    resumable = OpenStream(server.stubs, resumable=True)
+    for stream in (quiet, resumable, fed):
+        stream.send([0, 0])
+    server.process.terminate()
+    assert_draining(failure(resumable.read))
+    assert_draining(failure(server.stubs.Decode, TINY))
+    fed.send(np.ones(100_000, np.uint8))
+    assert fed.close()[-1].steps_received == 100_002
+    assert_draining(failure(quiet.read))
+    assert server.process.wait(30) == 0
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
+def test_work_that_outlasts_the_grace_period_is_told(start_server, stop):
+    server = start_server("--drain-grace", "100ms", *METRICS)
+    call = server.stubs.Decode.future(heavy_request(server))
+    wait_for_metric(server, "viterbi_queued_calls", 1)
+    server.process.send_signal(stop)
+    assert_draining(failure(call.result))
+    assert server.process.wait(30) == 0

@@ -1,0 +1,181 @@
+"""Each limit refuses with its flag named, harms nobody else, and leaves nothing behind."""
+
+import re
+from pathlib import Path
+
+import grpc
+import numpy as np
+import pytest
+from harness import raw
+from harness.models import NEVER_MERGING, STICKY, WEATHER
+from harness.serving import (
+    METRICS,
+    OpenStream,
+    decodes_tiny,
+    failure,
+    heavy_request,
+    metrics,
+    wait_for_metric,
+    wait_until_idle,
+    with_sticky,
+)
+from viterbi_client import proto
+
+MIB = 2**20
+EXHAUSTED = grpc.StatusCode.RESOURCE_EXHAUSTED
+
+
+def zeros(steps, **fields):
+    observations = raw.values(np.zeros(steps, np.uint8))
+    return proto.DecodeRequest(model="sticky", observations=observations, **fields)
+
+
+def peak_resident_bytes(server):
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) * 1024
+
+
+def assert_limit(error, reason, text, retryable):
+    assert (error.code, error.reason, error.retryable) == (EXHAUSTED.value[0], reason, retryable)
+    assert text in error.message
+
+
+def test_promise_5_bounded(start_server):
+    flags = "--workers 1 --max-queue 1 --max-streams 2 --max-models 3 --max-states 512"
+    flags += " --max-message-size 4MiB --max-stream-memory 256KiB --max-memory 200MiB"
+    server = with_sticky(start_server(*flags.split(), *METRICS))
+    stubs = server.stubs
+    raw.register(stubs, "stuck", NEVER_MERGING)
+    heavy = heavy_request(server, 4_000_000)
+    bystander = OpenStream(stubs)
+    replies = []
+
+    def refused(error, reason, text, retryable):
+        assert_limit(error, reason, text, retryable)
+        assert decodes_tiny(stubs)
+        replies.extend(bystander.send([0, 0, 1, 1]))
+
+    error = failure(stubs.Decode, zeros(4 * MIB))
+    refused(error, "MESSAGE_TOO_LARGE", "4 MiB (--max-message-size)", False)
+
+    error = failure(stubs.Decode, zeros(1_000_000, options={"n_best": 1000}))
+    refused(error, "TOO_LARGE_FOR_MEMORY", "200 MiB (--max-memory)", False)
+
+    error = failure(raw.register, stubs, "fourth", WEATHER)
+    refused(error, "TOO_MANY_MODELS", "--max-models", False)
+
+    wide = {"log_initial": [0] * 513, "edges": {"sources": [0], "targets": [0], "log_weights": [0]}}
+    error = failure(raw.register, stubs, "sticky", {**wide, "scores": {"scale": "LOG"}})
+    refused(error, "TOO_MANY_STATES", "--max-states", False)
+
+    stuck = OpenStream(stubs, "stuck")
+    stuck.send([0])
+    error = failure(OpenStream(stubs).read)
+    refused(error, "TOO_MANY_STREAMS", "2 open streams (--max-streams)", True)
+
+    error = failure(lambda: [stuck.send(np.zeros(10_000, np.uint8)) for _ in range(1000)])
+    refused(error, "STREAM_MEMORY_LIMIT", "256 KiB (--max-stream-memory)", False)
+    assert "max_lag" in error.message
+
+    running = stubs.Decode.future(heavy)
+    wait_for_metric(server, "viterbi_queued_calls", 1)
+    refused(failure(stubs.Decode, zeros(100_000)), "QUEUE_FULL", "1 calls (--max-queue)", True)
+    running.cancel()
+
+    path = [state for reply in replies + bystander.close() for state in reply.path.states]
+    whole = proto.DecodeRequest(model="sticky", observations=raw.values([0, 0, 1, 1] * 7))
+    assert path == list(stubs.Decode(whole).result.path.states)
+    wait_until_idle(server)
+
+
+def test_the_limit_on_messages_is_exact_and_published(start_server):
+    request = zeros(1000)
+    server = with_sticky(start_server("--max-message-size", request.ByteSize()))
+    assert server.stubs.GetLimits(proto.GetLimitsRequest()).max_message_bytes == request.ByteSize()
+    assert len(server.stubs.Decode(request).result.path.states) == 1000
+    assert failure(server.stubs.Decode, zeros(1001)).reason == "MESSAGE_TOO_LARGE"
+    stream = OpenStream(server.stubs)
+    assert failure(stream.send, np.zeros(2000, np.uint8)).reason == "MESSAGE_TOO_LARGE"
+
+
+def test_the_limit_on_a_stream_spares_whole_sequences_and_large_chunks(start_server):
+    server = with_sticky(start_server("--max-stream-memory", "1MiB"))
+    packed = {"path_format": proto.PathFormat.PATH_FORMAT_PACKED}
+    path = server.stubs.Decode(zeros(3 * MIB, options=packed)).result.path
+    assert path.packed.packed == bytes(3 * MIB)
+    stream = OpenStream(server.stubs, **packed)
+    replies = stream.send(np.zeros(3 * MIB, np.uint8)) + stream.close()
+    assert b"".join(reply.path.packed.packed for reply in replies) == bytes(3 * MIB)
+
+
+@pytest.mark.parametrize("rpc", ["Decode", "StreamingDecode"])
+def test_uploads_that_outweigh_the_budget_are_refused_as_they_arrive(start_server, rpc):
+    budget = 256 * MIB
+    server = with_sticky(start_server("--max-memory", budget, *METRICS))
+    bystander = OpenStream(server.stubs)
+    bystander.send([0, 0])
+    observations = raw.values(np.zeros(5 * MIB))
+    method = f"/viterbi.v1.DecodeService/{rpc}"
+    if rpc == "Decode":
+        requests = [proto.DecodeRequest(model="sticky", observations=observations)]
+    else:
+        requests = [
+            proto.StreamingDecodeRequest(config={"model": "sticky"}),
+            proto.StreamingDecodeRequest(chunk={"observations": observations}),
+        ]
+    messages = [request.SerializeToString() for request in requests]
+    calls = [server.channel().stream_stream(method)(iter(messages)) for _ in range(20)]
+
+    refusals = []
+    for call in calls:
+        bystander.send([1, 1])
+        try:
+            list(call)
+        except grpc.RpcError as refusal:
+            refusals.append(raw.details(refusal))
+    for error in refusals:
+        assert_limit(error, "MEMORY_FULL", "--max-memory", True)
+    assert bystander.close()[-1].steps_received == 42
+    # The 800 MiB that were sent never were in memory together.
+    assert peak_resident_bytes(server) < 1.5 * budget
+    wait_until_idle(server)
+
+
+def test_a_small_message_that_parses_to_a_huge_one_is_refused(start_server):
+    server = with_sticky(start_server("--max-memory", "64MiB", *METRICS))
+    one = proto.BatchDecodeRequest(sequences=[{}]).SerializeToString()
+    batch = server.channel().unary_unary("/viterbi.v1.DecodeService/BatchDecode")
+    assert failure(batch, one * 5_000_000).reason == "TOO_LARGE_FOR_MEMORY"
+    assert peak_resident_bytes(server) < 128 * MIB
+    wait_until_idle(server)
+
+
+def test_idle_models_give_way_to_a_call_that_needs_their_memory(start_server):
+    server = with_sticky(start_server("--store", "models.db", "--max-memory", "64MiB", *METRICS))
+    symbols = 250_000
+    for index in range(12):
+        weights = raw.values(np.full((2, symbols), -1.0 - index)).values
+        model = {
+            "initial": {"values": STICKY["initial"]},
+            "transitions": raw.values(STICKY["transitions"]).values,
+            "categorical": {"log_weights": weights},
+        }
+        server.stubs.RegisterModel(proto.RegisterModelRequest(name=f"m{index}", model=model))
+    before = metrics(server)["viterbi_model_evictions_total"]
+    request = zeros(3 * MIB, options={"path_format": "PATH_FORMAT_PACKED"})
+    assert server.stubs.Decode(request).result.path.packed.packed == bytes(3 * MIB)
+    assert metrics(server)["viterbi_model_evictions_total"] > before
+    first = proto.DecodeRequest(model="m0", observations=raw.values([symbols - 1]))
+    assert server.stubs.Decode(first).result.log_probability == pytest.approx(np.log(0.5) - 1)
+
+
+def test_an_idle_stream_is_ended_but_a_busy_one_is_not(start_server):
+    server = with_sticky(start_server("--idle-timeout", "300ms", *METRICS))
+    heavy = heavy_request(server)
+    busy = OpenStream(server.stubs, heavy.model)
+    busy.put(np.frombuffer(heavy.observations.values.packed, np.uint8))
+    idle = OpenStream(server.stubs)
+    assert_limit(failure(idle.read), "IDLE_TIMEOUT", "300ms (--idle-timeout)", False)
+    assert metrics(server)["viterbi_open_streams"] == 1
+    busy.call.cancel()
+    wait_until_idle(server)
