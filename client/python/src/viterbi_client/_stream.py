@@ -212,7 +212,8 @@ class Stream:
             yield pause
 
     def _may_resume_after(self, error: Error) -> bool:
-        broken = not error.reason and error.code in _BROKEN
+        # A quiet feed is no fault: the server only wanted its memory back.
+        broken = error.reason == "IDLE_TIMEOUT" if error.reason else error.code in _BROKEN
         return self._config.resumable and (error.retryable or broken)
 
     def _connect(self) -> _Call:
