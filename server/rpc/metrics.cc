@@ -8,6 +8,7 @@
 #include <array>
 #include <exception>
 #include <mutex>
+#include <thread>
 #include <unordered_map>
 #include <utility>
 
@@ -93,7 +94,14 @@ struct Metrics::State {
 };
 
 Metrics::Metrics() = default;
-Metrics::~Metrics() = default;
+
+Metrics::~Metrics() {
+  if (state_ == nullptr) return;
+  // Stopping the HTTP server would hold up the exit for 2 s. It is left with nothing to read.
+  state_->exposer->RemoveCollectable(state_->readings);
+  state_->exposer->RemoveCollectable(state_->registry);
+  std::thread([exposer = std::move(state_->exposer)] {}).detach();
+}
 
 absl::StatusOr<int> Metrics::Serve(const ListenAddress& address,
                                    std::function<std::vector<Reading>()> readings) {

@@ -64,6 +64,11 @@ void ConfigureLibraries(size_t max_memory_bytes) {
   // Debian builds Abseil with a deadlock detector that slows every lock in gRPC and can abort.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   gpr_set_log_function([](gpr_log_func_args* entry) {
+    if (std::string_view(entry->message).starts_with("assertion failed")) {
+      // An abort follows, so this must not wait in the log's queue.
+      Log(LogLevel::kError, entry->message, {{"source", entry->file}});
+      StopLogging();
+    }
     const bool error = entry->severity == GPR_LOG_SEVERITY_ERROR;
     const LogLevel level = error ? LogLevel::kWarning : LogLevel::kDebug;
     if (ShouldLogRationed(level)) Log(level, entry->message, {{"source", "grpc"}});

@@ -103,8 +103,9 @@ class ReloadingCredentials final : public grpc::ServerCredentials {
       return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
     }
     const grpc_ssl_pem_key_cert_pair pair = {pems->key.c_str(), pems->certificate.c_str()};
-    config = grpc_ssl_server_certificate_config_create(
-        paths_.client_ca.empty() ? nullptr : pems->client_ca.c_str(), &pair, 1);
+    // gRPC aborts without roots here, even if it is to ask for no client certificate.
+    const std::string& roots = paths_.client_ca.empty() ? pems->certificate : pems->client_ca;
+    config = grpc_ssl_server_certificate_config_create(roots.c_str(), &pair, 1);
     Log(LogLevel::kInfo, "loaded the TLS certificates", {{"certificate", paths_.certificate}});
     return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_NEW;
   }

@@ -110,7 +110,9 @@ def test_a_slow_reader_stalls_only_itself_and_loses_nothing(start_server):
     flood.wait_until_stalled()
     assert flood.sent < Flood.CHUNKS / 2
     assert metrics(server)["viterbi_memory_used_bytes"] < 16 * MIB
-    assert OpenStream(server.stubs).send(np.zeros(MIB, np.uint8))[-1].steps_received == MIB
+    other = OpenStream(server.stubs)
+    other.send(np.zeros(MIB, np.uint8))
+    assert other.close()[-1].steps_received == MIB
 
     flood.stopping = True
     steps = 0

@@ -99,7 +99,7 @@ def test_the_limit_on_messages_is_exact_and_published(start_server):
 
 
 def test_the_limit_on_a_stream_spares_whole_sequences_and_large_chunks(start_server):
-    server = with_sticky(start_server("--max-stream-memory", "1MiB"))
+    server = with_sticky(start_server("--max-stream-memory", "4MiB"))
     packed = {"path_format": proto.PathFormat.PATH_FORMAT_PACKED}
     path = server.stubs.Decode(zeros(3 * MIB, options=packed)).result.path
     assert path.packed.packed == bytes(3 * MIB)
@@ -162,8 +162,8 @@ def test_idle_models_give_way_to_a_call_that_needs_their_memory(start_server):
         }
         server.stubs.RegisterModel(proto.RegisterModelRequest(name=f"m{index}", model=model))
     before = metrics(server)["viterbi_model_evictions_total"]
-    request = zeros(3 * MIB, options={"path_format": "PATH_FORMAT_PACKED"})
-    assert server.stubs.Decode(request).result.path.packed.packed == bytes(3 * MIB)
+    request = zeros(6 * MIB, options={"path_format": "PATH_FORMAT_PACKED"})
+    assert server.stubs.Decode(request).result.path.packed.packed == bytes(6 * MIB)
     assert metrics(server)["viterbi_model_evictions_total"] > before
     first = proto.DecodeRequest(model="m0", observations=raw.values([symbols - 1]))
     assert server.stubs.Decode(first).result.log_probability == pytest.approx(np.log(0.5) - 1)

@@ -1,0 +1,1 @@
+viterbi_test(jobs_test viterbi_jobs)
