@@ -9,6 +9,8 @@ from harness import raw
 from harness.models import GAUSSIAN, WEATHER
 from viterbi_client import proto
 
+STEPS_DECODED = 'viterbi_steps_total{model="dense"}'
+
 
 def streams() -> Iterator[Figure]:
     """10,000 live streams at a step a second each, for 20 s"""
@@ -33,11 +35,17 @@ def overload() -> Iterator[Figure]:
         peak = load(server.address, f"{calls} --concurrency 16 --duration 5s")[
             "requests_per_second"
         ]
-        report = load(server.address, f"{calls} --rate {5 * peak} --warmup 2s --duration 8s")
+        with Load(server.address, f"{calls} --rate {5 * peak} --warmup 2s --duration 8s") as flood:
+            # Mid-run, since the client's own rate includes the calm in which the queue drains.
+            time.sleep(3)
+            start, before = time.monotonic(), metric(server, STEPS_DECODED)
+            time.sleep(6)
+            useful = (metric(server, STEPS_DECODED) - before) / 1000 / (time.monotonic() - start)
+            report = flood.report()
     refused = report["errors_by_code"].get("RESOURCE_EXHAUSTED", 0)
     yield Figure("saturation", peak, "/s")
-    yield Figure("offered", report["requests"] / report["seconds"] / peak, "×", at_least=4.5)
-    yield Figure("useful throughput", report["requests_per_second"] / peak, "×", at_least=0.8)
+    yield Figure("offered", report["requests"] / 8 / peak, "×", at_least=4.5)
+    yield Figure("useful throughput", useful / peak, "×", at_least=0.8)
     yield Figure("accepted calls, p99", report["latency_ms"]["p99"], "ms")
     yield Figure("refusals, p50", report["error_latency_ms"]["p50"], "ms")
     yield Figure("refusals, p99", report["error_latency_ms"]["p99"], "ms", at_most=50)

@@ -89,7 +89,9 @@ def load(address: str, arguments: str) -> dict[str, Any]:
 def metric(server: Server, name: str) -> float:
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with direct.open(f"http://{server.metrics_address}/metrics") as page:
-        return float(re.findall(rf"^{name} (\S+)", page.read().decode(), re.MULTILINE)[0])
+        return float(
+            re.findall(rf"^{re.escape(name)} (\S+)", page.read().decode(), re.MULTILINE)[0]
+        )
 
 
 def peak_resident_mib(pid: int) -> float:
