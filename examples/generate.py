@@ -43,7 +43,8 @@ WEEKS = 100
 
 LETTERS = "_" + ascii_lowercase
 BITS = [f"bit{i}" for i in range(5)]
-FLIP_CHANCE = 0.1
+# A bit is sent as 0 or 1 volt. This much noise takes one in twenty across the midpoint.
+NOISE_VOLTS = 0.3
 # Not in english.txt, which gives the letter statistics.
 MESSAGE = (
     "the storm has closed the northern road and the bridge is under water so we will stay at the "
@@ -56,6 +57,10 @@ MESSAGE = (
 
 def choose(rng: random.Random, weights: Sequence[float]) -> int:
     return rng.choices(range(len(weights)), weights)[0]
+
+
+def noisy(rng: random.Random, mean: float, deviation: float) -> float:
+    return round(NormalDist(mean, deviation).inv_cdf(rng.random()), 2)
 
 
 def sample_path(rng: random.Random, model: Model, steps: int) -> list[int]:
@@ -111,7 +116,7 @@ def write_disease(folder: Path) -> None:
     for patient in range(1, PATIENTS + 1):
         for week, stage in enumerate(sample_path(rng, model, WEEKS)):
             symptoms = [
-                round(NormalDist(mean, variance**0.5).inv_cdf(rng.random()), 2)
+                noisy(rng, mean, variance**0.5)
                 for mean, variance in zip(means[stage], variances[stage], strict=True)
             ]
             visit = date(2024, 1, 1) + timedelta(weeks=week)
@@ -134,17 +139,19 @@ def write_message(folder: Path) -> None:
     # A pair that this short text lacks is rare, not impossible.
     frequencies = shares([text.count(letter) + 0.1 for letter in LETTERS])
     transitions = [shares([pairs[first, second] + 0.1 for second in LETTERS]) for first in LETTERS]
-    ones = [[(FLIP_CHANCE, 1 - FLIP_CHANCE)[bit] for bit in code(letter)] for letter in LETTERS]
     model = {
         "states": list(LETTERS),
         "features": BITS,
         "initial": frequencies,
         "transitions": transitions,
-        "bernoulli": {"probabilities": ones},
+        "gaussian": {
+            "means": [code(letter) for letter in LETTERS],
+            "variances": [[NOISE_VOLTS**2] * len(BITS)] * len(LETTERS),
+        },
     }
     rng = random.Random(3)
     rows = [
-        [*(bit ^ (rng.random() < FLIP_CHANCE) for bit in code(letter)), letter]
+        [*(noisy(rng, bit, NOISE_VOLTS) for bit in code(letter)), letter]
         for letter in MESSAGE.replace(" ", "_")
     ]
     write_model(folder, "message", model)

@@ -112,7 +112,6 @@ void FinishFlags(CLI::App& app) {
                            [](char c) { return c == '-' ? '_' : std::toupper(c); });
     option->envname(name);
   }
-  for (CLI::App* command : app.get_subcommands({})) FinishFlags(*command);
 }
 
 int Main(int argc, char** argv) {
@@ -156,6 +155,8 @@ int Main(int argc, char** argv) {
 
   for (CLI::App* command : app.get_subcommands({})) {
     command->footer("`viterbi --help` lists the connection flags and the exit codes.");
+    // Only once it is chosen, or VITERBI_FORMAT=bed would be an error in `load`'s flags.
+    command->preparse_callback([command](size_t) { FinishFlags(*command); });
   }
   app.footer(kFooter);
   FinishFlags(app);

@@ -24,7 +24,8 @@ struct BatchJob {
   std::future<absl::StatusOr<v1::BatchDecodeResponse>> reply;
 };
 
-// One chunk of a sequence that is streamed. One with a fault was not sent, and is the last.
+// One chunk of a sequence that is streamed. An empty one was not sent, nor one with a fault, which
+// is the last.
 struct ChunkJob {
   Block block;
   std::shared_ptr<client::Stream> stream;

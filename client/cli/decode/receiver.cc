@@ -171,7 +171,7 @@ absl::Status Receiver::Take(ChunkJob& job) {
   Append(std::move(block.carried), backlog_.carried);
   Append(ToDoubles(block.values), backlog_.observations);
   absl::Status status = block.fault;
-  if (status.ok()) status = TakeUpdate(*stream_);
+  if (status.ok() && block.steps > 0) status = TakeUpdate(*stream_);
   if (status.ok() && block.ends_sequence) status = TakeUpdate(*stream_);
   if (status.ok()) return status;
   stream_->Cancel();

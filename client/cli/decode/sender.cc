@@ -176,13 +176,15 @@ void Sender::FlushBatch() {
 void Sender::SendChunk(Block block) {
   if (!stream_) OpenStream();
   const bool good = block.fault.ok();
+  const bool empty = block.steps == 0;
   const bool ends = block.ends_sequence;
   v1::Chunk chunk;
   *chunk.mutable_observations() = ToObservations(TakeValues(block), block.steps, layout_);
   for (v1::Constraint& known : known_states_) *chunk.add_constraints() = std::move(known);
   known_states_.clear();
   setup_.jobs.Push(ChunkJob{std::move(block), stream_});
-  if (good) stream_->Send(std::move(chunk)).IgnoreError();  // Receive gives the failure.
+  // Receive gives any failure.
+  if (good && !empty) stream_->Send(std::move(chunk)).IgnoreError();
   if (good && ends) stream_->Close();
   if (!good || ends) stream_.reset();
 }

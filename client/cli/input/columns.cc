@@ -141,8 +141,13 @@ class Assigner {
       if (columns.size() > wanted) std::erase_if(kept, unwanted);
       if (kept.size() >= wanted) columns = kept;
     };
-    drop_if_spare([&](size_t column) { return std::ranges::count(roles.carried, column) > 0; });
     drop_if_spare([&](size_t column) { return !MayHoldValues(column); });
+    // Day numbers could pass for symbol indices.
+    drop_if_spare([&](size_t column) { return symbols_ != nullptr && !HoldsNames(column); });
+    // The observations themselves may be carried too.
+    drop_if_spare([&](size_t column) {
+      return std::ranges::count(roles.carried, column) > 0 && CountsUp(column);
+    });
     if (columns.size() == wanted) return columns;
     if (columns.size() < wanted) {
       return Refuse(fmt::format("the model takes {} columns, but {}", wanted, Describe()));
@@ -168,6 +173,21 @@ class Assigner {
     // A named column that is empty so far may fill up later.
     if (values + others == 0) return !head_.header.empty() || column + 1 < head_.width;
     return symbols_ != nullptr ? values > others : values > 0;
+  }
+
+  bool HoldsNames(size_t column) const {
+    return 2 * std::ranges::count_if(
+                   head_.rows,
+                   [&](const auto& row) { return symbols_->FindName(row[column]).has_value(); }) >
+           std::ssize(head_.rows);
+  }
+
+  // As years, timestamps and ids do.
+  bool CountsUp(size_t column) const {
+    const auto number = [&](const auto& row) { return ParsePlainNumber(row[column]); };
+    return std::ranges::all_of(head_.rows,
+                               [&](const auto& row) { return number(row).has_value(); }) &&
+           std::ranges::is_sorted(head_.rows, {}, number);
   }
 
   std::string Describe() const {

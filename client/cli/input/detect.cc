@@ -91,44 +91,38 @@ bool IsOneList(const std::vector<std::string_view>& lines, char separator,
 }
 
 InputFormat DetectForSymbols(const std::vector<std::string_view>& lines, const Symbols& symbols,
-                             const ReaderSetup& setup) {
-  const bool by_line = setup.options.split == Split::kLines;
+                             bool split_by_line) {
+  const auto is_symbol = [&](std::string_view word) { return symbols.Find(word).has_value(); };
+  // In an open vocabulary commas are part of the text.
+  const std::string_view separators = symbols.has_unknown() ? "\t" : "\t,;";
   size_t rows = 0;
   size_t single_symbols = 0;
-  size_t single_words = 0;
-  size_t known_words = 0;
-  size_t all_words = 0;
-  size_t with_separator = 0;
+  size_t lists = 0;
+  size_t with_cells = 0;
   for (const std::string_view line : lines) {
     if (MayBeComment(line, &symbols)) continue;
-    const Words words = WordsOf(line, ' ');
-    const bool symbol = symbols.Find(Trimmed(line)).has_value();
     ++rows;
-    single_symbols += symbol ? 1 : 0;
-    single_words += symbol || words.size() == 1 ? 1 : 0;
-    all_words += words.size();
-    known_words +=
-        std::ranges::count_if(words, [&](auto& w) { return symbols.Find(w).has_value(); });
-    // In an open vocabulary commas are part of the text.
-    with_separator +=
-        std::ranges::any_of(
-            symbols.has_unknown() ? "\t" : std::string_view("\t,;"),
-            [&](char c) {
-              return line.find(c) != std::string_view::npos && !symbols.FindName({&c, 1});
-            })
-            ? 1
-            : 0;
+    const Words words = WordsOf(line, ' ');
+    const size_t known = std::ranges::count_if(words, is_symbol);
+    const bool open = symbols.has_unknown() && !symbols.are_characters();
+    if (is_symbol(Trimmed(line))) {
+      ++single_symbols;
+    } else if (std::ranges::any_of(separators, [&](char c) {
+                 return line.find(c) != std::string_view::npos && !symbols.FindName({&c, 1});
+               })) {
+      ++with_cells;
+    } else if (words.size() > 1 && (open || 2 * known >= words.size())) {
+      ++lists;
+    }
   }
-  if (!by_line && (2 * single_symbols >= rows || 2 * with_separator > rows)) {
-    return InputFormat::kTable;
+  if (!split_by_line && 2 * with_cells > rows) return InputFormat::kTable;
+  // A few lists in a column are slips, which the table's reader will point out.
+  const bool tokens = lists > 0 && 4 * lists >= rows;
+  if (!symbols.are_characters()) {
+    return tokens || split_by_line ? InputFormat::kTokens : InputFormat::kTable;
   }
-  if (symbols.are_characters()) {
-    const bool spaced = !symbols.FindName(" ") && all_words > rows && 2 * known_words > all_words;
-    return spaced ? InputFormat::kTokens : InputFormat::kText;
-  }
-  // A title above a column may have several words; a sentence among words must not be joined.
-  const bool column = single_words == rows || (!symbols.has_unknown() && 2 * single_words > rows);
-  return column && !by_line ? InputFormat::kTable : InputFormat::kTokens;
+  if (tokens && !symbols.FindName(" ")) return InputFormat::kTokens;
+  return !split_by_line && 2 * single_symbols > rows ? InputFormat::kTable : InputFormat::kText;
 }
 
 }  // namespace
@@ -167,7 +161,7 @@ absl::StatusOr<TextFormat> DetectTextFormat(const ReaderSetup& setup) {
     return TextFormat{InputFormat::kTable};
   }
   if (by_line && separator != ' ') return tokens;
-  return TextFormat{DetectForSymbols(lines, *setup.symbols, setup), separator};
+  return TextFormat{DetectForSymbols(lines, *setup.symbols, by_line), separator};
 }
 
 }  // namespace viterbi::cli

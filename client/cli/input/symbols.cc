@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <vector>
 
@@ -16,6 +17,11 @@ namespace {
 bool IsOneCharacter(std::string_view text) { return CodePointSize(text) == std::ssize(text); }
 
 bool IsAscii(std::string_view text) { return std::ranges::all_of(text, absl::ascii_isascii); }
+
+bool HasSpace(std::string_view text) {
+  return std::ranges::any_of(std::array{" ", "\t", "\u00A0", "\u202F", "\u3000"},
+                             [&](const char* space) { return text.find(space) != text.npos; });
+}
 
 // numpy and pandas write 3 as "3.0" or "3.000e+00".
 std::optional<int64_t> WholeNumber(std::string_view token) {
@@ -77,8 +83,7 @@ std::optional<double> Symbols::Find(std::string_view token) const {
 std::optional<double> Symbols::Read(std::string_view token) const {
   if (const auto value = Find(token)) return value;
   // These are signs of a file that is cut up wrongly or not UTF-8, not of a rare word.
-  const bool one_token = are_characters_ ? IsOneCharacter(Composed(token))
-                                         : token.find_first_of(" \t") == std::string_view::npos;
+  const bool one_token = are_characters_ ? IsOneCharacter(Composed(token)) : !HasSpace(token);
   return one_token && IsUtf8(token) ? unknown_ : std::nullopt;
 }
 
@@ -97,7 +102,9 @@ std::string Symbols::Explain(std::string_view token) const {
   if (!IsUtf8(token)) return Quoted(token) + " is not UTF-8; save the file as UTF-8";
   if (!named_) return fmt::format("{} is not a symbol index from 0 to {}", Quoted(token), last);
   if (unknown_) {
-    return Quoted(token) + " is more than one token; see --input-format, --separator and --columns";
+    return Quoted(token) +
+           " has a space in it or is more than one token; see --input-format, --separator and "
+           "--columns";
   }
   const std::vector<std::string> names(model_.names().symbols().begin(),
                                        model_.names().symbols().end());

@@ -159,7 +159,7 @@ class StartFinder {
                                        "too; pass --skip-lines if that one is a title",
                                        Quoted(row.text)));
     }
-    return Start{data, *names, among_names};
+    return Start{NextRow(above + 1), *names, among_names};
   }
 
   // The first row holds values, but so do some headers.
@@ -201,6 +201,7 @@ class StartFinder {
   }
 
   bool IsTitle(const SampleRow& row, const SampleRow& header) const {
+    if (IsEmpty(row) || row.text.starts_with("sep=")) return true;
     if (sample_.width == 1) {
       return std::ranges::count(row.text, ' ') > std::ranges::count(header.text, ' ');
     }

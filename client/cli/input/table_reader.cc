@@ -121,7 +121,7 @@ class TableReader final : public Reader {
         empty_rows_.push_back(line_);
       } else if (blank_ends_sequence_) {
         block.ends_sequence = open_;
-      } else if (open_ && !roles_.sequence) {
+      } else if (!roles_.sequence && (open_ || (head_.width == 1 && !head_.header.empty()))) {
         ++blank_lines_;
       }
       return absl::OkStatus();

@@ -170,7 +170,8 @@ class Painter {
     const auto y_of = [&, low = low, high = high](double value) {
       return y_ - 6 - (height - 12) * ((value - low) / (high - low));
     };
-    const double interval = panel.value_names.empty() ? RoundInterval((high - low) / 4) : 1;
+    const double interval =
+        panel.value_names.empty() ? RoundInterval((high - low) / (height > 100 ? 6 : 4.9)) : 1;
     for (int i = 0; i < 16; ++i) {
       const double value = (std::ceil(low / interval) + i) * interval + 0.0;
       if (value > high) break;

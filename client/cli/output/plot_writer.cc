@@ -122,7 +122,8 @@ class PlotWriter final : public Writer {
   }
 
   void Describe() {
-    chart_.title = fmt::format("{} decoded with {}", setup_.input_name, setup_.model.info().name());
+    chart_.title =
+        fmt::format("{}, decoded with the {} model", setup_.input_name, setup_.model.info().name());
     if (sequences_ > 1) chart_.subtitle = fmt::format("{} sequences, ", sequences_);
     chart_.subtitle +=
         fmt::format("{} steps, log probability {:.8g}", chart_.steps, log_probability_);
@@ -155,7 +156,10 @@ class PlotWriter final : public Writer {
     } else {
       for (size_t k = 0; k < observed_series_; ++k) {
         const std::string& name = setup_.layout.columns[k];
-        panels.push_back({name.empty() ? "observation" : name, k, Style::kLine});
+        // The range of many bits says nothing.
+        const bool bits = setup_.model.info().emission() == "bernoulli";
+        panels.push_back(
+            {name.empty() ? "observation" : name, k, bits ? Style::kShare : Style::kLine});
       }
       if (columns_ > kMaxSeries) {
         panels.back().title +=

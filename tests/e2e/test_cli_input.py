@@ -1,0 +1,289 @@
+"""The CLI's readers: a file as people save it gives a clean file's result, or a clear refusal.
+
+The models are memoryless and sharp, so the decoded states spell out the values that were read.
+"""
+
+import gzip
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from harness import raw
+
+BAD_INPUT = 3
+LEVELS = [0, 1, 1.5, -2.25, 1234, 1234.5, 1.234]
+
+
+def memoryless(states, /, **fields):
+    return {
+        "initial": [1 / states] * states,
+        "transitions": [[1 / states] * states] * states,
+        **fields,
+    }
+
+
+def spelling(symbols, **fields):
+    emission = {"symbols": symbols, "probabilities": np.eye(len(symbols)), **fields}
+    return memoryless(len(symbols), categorical=emission)
+
+
+PAIR = {"means": [[0, 0], [1.5, 0], [0, 1.5], [1.5, 1.5]], "variances": [[0.1, 0.1]] * 4}
+MODELS = {
+    "level": memoryless(7, gaussian={"means": LEVELS, "variances": [1e-3] * 7}),
+    "pair": memoryless(4, gaussian=PAIR),
+    "xy": memoryless(4, features=["x_acc", "y"], gaussian=PAIR),
+    "scores": memoryless(2, states=["a", "b"], scores={"scale": "LOG"}),
+    "words": spelling(["walk", "shop", "stay in", "café"]),
+    "dna": spelling(list("ACGT"), missing_symbols=["N"]),
+    "dice": spelling(list("123")),
+    "letters": spelling(["a", " ", "é", "字"]),
+    "tagger": spelling(["<unk>", "the", "dog", ",", '"', "#"], unknown_symbol="<unk>"),
+    "indices": memoryless(3, categorical={"probabilities": np.eye(3)}),
+}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _models(stubs):
+    for name, model in MODELS.items():
+        raw.register(stubs, f"input-{name}", model)
+
+
+@pytest.fixture
+def decode(cli, tmp_path):
+    def run(model, content, *flags, file="data.txt", check=True):
+        path = tmp_path / file
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return cli("decode", f"input-{model}", path, "--format", "jsonl", *flags, check=check)
+
+    return run
+
+
+def paths(done):
+    """Each sequence's states, with None where nothing was observed."""
+    result = []
+    for line in map(json.loads, done.stdout.splitlines()):
+        for first, end in line.get("missing", []):
+            line["states"][first:end] = [None] * (end - first)
+        result.append(line["states"])
+    return result
+
+
+def npy(array):
+    file = io.BytesIO()
+    np.save(file, array)
+    return file.getvalue()
+
+
+def savetxt(array, **options):
+    file = io.StringIO()
+    np.savetxt(file, array, **options)
+    return file.getvalue()
+
+
+XY = np.array([[1.5, 0], [0, 1.5], [1.5, 1.5]])
+FRAME = pd.DataFrame(XY, columns=["x_acc", "y"])
+CLEAN = "x_acc,y\n1.5,0\n0,1.5\n1.5,1.5\n"
+SAME_TABLE = {
+    "clean": CLEAN,
+    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip members": gzip.compress(CLEAN[:11].encode()) + gzip.compress(CLEAN[11:].encode()),
+    "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN[:-1],
+    "tabs": CLEAN.replace(",", "\t"),
+    "aligned with spaces": CLEAN.replace(",", "   "),
+    "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "quoted decimal commas": 'x_acc,y\n"1,5",0\n0,"1,5"\n"1,5","1,5"\n',
+    "blank rows": CLEAN.replace("\n", "\n\n \n"),
+    "bare separators below": CLEAN + ",\n,\n",
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "title": "Ward 7 report,\n,\n" + CLEAN,
+    "comments": "# exported 2024-01-01\n" + CLEAN + "# the end\n",
+    "excel's hint": "sep=;\n" + CLEAN.replace(",", ";"),
+    "no header": CLEAN.split("\n", 1)[1],
+    "dates": "day,x_acc,y\n2024-01-01,1.5,0\n,,\n2024-01-02,0,1.5\n2024-01-03,1.5,1.5\n",
+    "a note over two lines": 'x_acc,y,note\n1.5,0,"a, ""b""\nc"\n0,1.5,d\n1.5,1.5,e\n',
+    "pandas' index": FRAME.to_csv(),
+    "pandas without names": pd.DataFrame(XY).to_csv(),
+    "numpy": savetxt(XY, header="x_acc y"),
+    "r": '"x_acc" "y"\n"1" 1.5 0\n"2" 0 1.5\n"3" 1.5 1.5\n',
+    **{f"npy {dtype}": npy(XY.astype(dtype)) for dtype in ("<f8", ">f8", "<f4", "<f2")},
+    "npy in fortran order": npy(np.asfortranarray(XY)),
+    "npy gzipped": gzip.compress(npy(XY)),
+}
+
+
+@pytest.mark.parametrize("model", ["xy", "pair"])
+@pytest.mark.parametrize("form", SAME_TABLE)
+def test_a_table_as_people_save_it_gives_the_clean_result(decode, model, form):
+    assert paths(decode(model, SAME_TABLE[form], file="data.csv")) == [[1, 2, 3]]
+
+
+READINGS = [
+    # Columns
+    ("xy", " Y , X Acc \n0,1.5\n", [], [[1]]),
+    ("xy", "Subject,12\ny,x_acc\n0,1.5\n", [], [[1]]),
+    ("xy", savetxt([[0, 1.5]], header="y x_acc", delimiter=","), [], [[1]]),
+    ("xy", "a,b,c\n0,9,1.5\n", ["--columns", "c,1"], [[1]]),
+    ("xy", "x_acc,y\n1.5,0\n", ["--columns", "y,x_acc"], [[1]]),
+    ("xy", "y,z\n1.5,7\n", ["--missing-features", "x_acc"], [[2]]),
+    ("pair", "9 9 0 1.5\n", ["--columns", "3-4"], [[2]]),
+    ("scores", "b,a\n0,-inf\n-1,0\n", [], [[1, 0]]),
+    ("level", "year,flow\n1871,1\n1872,1.5\n", ["--carry", "year"], [[1, 2]]),
+    ("pair", "0,1\n1.5,0.0\n", ["--header", "yes"], [[1]]),
+    ("level", "7\n8\n1\n", ["--skip-lines", 2], [[1]]),
+    ("xy", "x_acc,y\n", [], [[]]),
+    ("level", "", [], [[]]),
+    # Numbers
+    ("level", "flow\n1,5\n1\n−2,25\n", [], [[2, 1, 3]]),
+    ("level", "1,5\n1,234\n", ["--decimal", "comma"], [[2, 6]]),
+    ("level", "t;v\na;1.234\nb;1.234,5\n", [], [[4, 5]]),
+    ("level", "t\tv\na\t1,234\nb\t1.5\nc\t1\u00a0234\n", [], [[4, 2, 4]]),
+    ("level", "Nile report\n\nflow\n+1\n1.234\nTrue\n15e-1\n", [], [[1, 6, 1, 2]]),
+    ("level", "0 1 1.5 NA 1\n", [], [[0, 1, 2, None, 1]]),
+    # Missing values
+    ("level", 'Nile report\n""\nflow\n""\n1\n', [], [[None, 1]]),
+    ("pair", "a,b\n,\n1.5,0\n", [], [[None, 1]]),
+    (
+        "level",
+        'v\n1\n""\nNA\nnan\n#N/A\n-999.0\n1\n',
+        ["--missing-values", "-999"],
+        [[1, *[None] * 5, 1]],
+    ),
+    ("xy", "x_acc,y\n,\n,1.5\n,\n1.5,\n", [], [[None, 2, None, 1]]),
+    ("level", npy([1, -9]), ["--missing-values", "-9"], [[1, None]]),
+    # Symbols
+    ("words", "walk\nstay in\nNA\ncafe\u0301\n", [], [[0, 2, None, 3]]),
+    ("words", "walk shop walk", [], [[0, 1, 0]]),
+    ("words", "walk, shop,walk\n", [], [[0, 1, 0]]),
+    ("words", "day,activity\n1,shop\n2,walk\n", [], [[1, 0]]),
+    ("words", "1\n0.0\n", [], [[1, 0]]),
+    ("dice", "1\n3\n2.0\n", [], [[0, 2, 1]]),
+    ("dice", "1\n2\n", ["--symbols", "indices"], [[1, 2]]),
+    ("dice", "1231\n", [], [[0, 1, 2, 0]]),
+    ("indices", "obs\n2\n0\n", [], [[2, 0]]),
+    ("indices", npy(np.array([2, 0])), [], [[2, 0]]),
+    ("letters", "a 字e\u0301é\n", [], [[0, 1, 3, 2, 2]]),
+    ("tagger", 'the 3 dog , " cat\n', [], [[1, 0, 2, 3, 4, 0]]),
+    ("tagger", 'the\tDT\n"\tQ\n#\tX\ncat\tNN\n', ["--columns", 1], [[1, 4, 5, 0]]),
+    ("tagger", "the\tDT\n,\t,\ndog\tNN\n", ["--carry", 1], [[1, 3, 2]]),
+    # Sequences
+    (
+        "dna",
+        ">one x\nACgt\r\nnN\n\nA\n>none\n>two\n;note\nT T",
+        [],
+        [[0, 1, 2, 3, None, None, 0], [], [3, 3]],
+    ),
+    ("dna", "ACG\n\nTT\n", [], [[0, 1, 2], [3, 3]]),
+    ("dna", "ACG\nTT\n", ["--split", "none"], [[0, 1, 2, 3, 3]]),
+    ("tagger", "the dog\ndog\n", [], [[1, 2], [2]]),
+    ("tagger", "the\ndog\n\n\ndog\n\n", ["--split", "blank-lines"], [[1, 2], [2]]),
+    ("level", "id,v\na,1\na,0\nb,1.5\n", ["--sequence-column", "id"], [[1, 0], [2]]),
+    ("pair", npy(np.stack([XY, XY[::-1]])), [], [[1, 2, 3], [3, 2, 1]]),
+    ("pair", npy(np.asfortranarray([XY, XY[::-1]])), [], [[1, 2, 3], [3, 2, 1]]),
+    ("pair", npy(XY.T.copy()), ["--transpose"], [[1, 2, 3]]),
+    ("pair", npy(XY), ["--columns", "2,1"], [[2, 1, 3]]),
+]
+
+
+def case_id(value):
+    return value[:24] if isinstance(value, str) else ""
+
+
+@pytest.mark.parametrize(("model", "content", "flags", "expected"), READINGS, ids=case_id)
+def test_reads(decode, model, content, flags, expected):
+    assert paths(decode(model, content, *flags)) == expected
+
+
+REFUSALS = [
+    ("xy", "x_acc,y\n1,2\n1,about 2\n", [], 'line 3: in y, "about 2" is not a number'),
+    ("xy", "x_acc,y\n1,2\n#DIV/0!,2\n", [], "line 3"),
+    ("xy", "x_acc,y\nm,kg\n1,2\n", [], "line 2"),
+    ("xy", "x_acc,y\n1,2\n1,2\n3\n", [], "line 4"),
+    ("xy", "x_acc,y\n1,5,2,5\n1,5,2,5\n", [], "line 1: this header has 2 cells"),
+    ("xy", 'x_acc,y\n1,2\n1,"2\n1,2\n', [], "line 3: a quote is never closed"),
+    ("xy", "x_acc,z\n1,2\n", [], 'no column for the model\'s "y"'),
+    ("xy", "x_acc,y,y\n1,2,3\n", [], "columns 2 and 3"),
+    ("xy", "x_acc;y\n963;1.120\n", [], "--decimal"),
+    ("xy", "x_acc\ty\n963\t1,120\n", [], "--decimal"),
+    ("xy", "x_acc;y\n1,5;2.5\n", [], "decimal comma"),
+    ("xy", "day,x_acc,y\n1,1,2\nTotal,1,2\n", [], "line 3"),
+    ("xy", "x_acc,y\n1,2\n1,inf\n", [], "line 3"),
+    ("xy", CLEAN.encode("utf-16"), [], "UTF-16"),
+    ("xy", gzip.compress(CLEAN.encode())[:-9], [], "cut short"),
+    ("xy", gzip.compress(CLEAN.encode())[:-8] + bytes(8), [], "damaged"),
+    ("xy", b"PK\3\4", [], ".npz"),
+    ("pair", "0,1\n1.5,0.5\n", [], "--header"),
+    ("pair", "1\n1,2\n1,2\n1,2\n", [], "line 1"),
+    ("level", "year,flow\n1871,1\n", [], "--columns"),
+    ("level", "year,flow\n1871,1\n1872,0\n", ["--carry", "flow"], "--columns"),
+    ("tagger", "cat\tNN\n,\t,\nsat\tVB\n", ["--carry", 1], "--columns"),
+    ("level", "1,5\n2,5\n", [], "--decimal comma"),
+    ("level", "12o\n1\n", [], "line 1"),
+    ("level", "flow\nabout 5\n1\n", [], "line 2"),
+    ("level", "flow\nlost\n1\n", [], "line 2"),
+    (
+        "level",
+        "id,v\na,1\nb,1\na,1\n",
+        ["--sequence-column", "id"],
+        'line 4: sequence "a" comes back',
+    ),
+    ("words", "wlak\nshop\n", [], 'line 1: "wlak" is not one of the model\'s symbols'),
+    ("words", b"walk\ncaf\xe9\n", [], "UTF-8"),
+    ("dice", "1\n0\n2\n", [], "--symbols indices"),
+    ("indices", "0 3\n", [], "from 0 to 2"),
+    ("indices", "0\n-1\n", [], "line 2"),
+    ("tagger", "the\u00a0dog\n", [], "space"),
+    ("tagger", "1\n2\n", [], "--symbols"),
+    ("dna", ">r\nAC\nAXC\n", [], 'line 3: at character 2, "X"'),
+    ("level", ">r\nAC\n", [], "categorical"),
+    ("pair", npy(XY.T), [], "--transpose"),
+    ("pair", npy(XY)[:-1], [], "cut short"),
+    ("pair", npy(XY) * 2, [], "more data"),
+    ("level", npy(np.array(["a"])), [], "dtype"),
+    ("level", npy([1.0]).replace(b"(1,)", b"(?,)"), [], "damaged"),
+]
+
+
+@pytest.mark.parametrize(("model", "content", "flags", "cause"), REFUSALS, ids=case_id)
+def test_refuses_and_names_the_cause(decode, model, content, flags, cause):
+    done = decode(model, content, *flags, check=False)
+    assert done.returncode == BAD_INPUT
+    assert cause in done.stderr
+    assert "data.txt" in done.stderr
+
+
+def test_a_guess_about_a_file_is_told(decode):
+    assert (
+        '"activity" was read as a header'
+        in decode("words", "activity\nshop\n", file="a.csv").stderr
+    )
+    assert "1 blank line(s)" in decode("level", "1\n\n1\n\n").stderr
+    assert decode("level", "1\n1\n\n").stderr == ""
+
+
+@pytest.mark.parametrize("content", [npy([1, 0, 1.5]), "1\n0\n1.5\n"], ids=["npy", "table"])
+def test_lengths_split_a_file_and_must_add_up(decode, tmp_path, content):
+    lengths = tmp_path / "lengths.npy"
+    np.save(lengths, [2, 0, 1])
+    assert paths(decode("level", content, "--lengths", lengths)) == [[1, 0], [], [2]]
+    for wrong in ([2], [2, 2]):
+        np.save(lengths, wrong)
+        assert "add up to" in decode("level", content, "--lengths", lengths, check=False).stderr
+
+
+@pytest.mark.parametrize("form", ["fasta", "text", "tokens", "table"])
+def test_long_and_short_sequences_keep_their_order_across_buffers(decode, form):
+    rng = np.random.default_rng(1)
+    lengths = [3, 140_000, *rng.integers(1, 9, 5000), 131_072, 1]
+    sequences = [rng.integers(4, size=length).tolist() for length in lengths]
+    model, flags, letters, glue, start, end = {
+        "fasta": ("dna", [], "ACGT", "", ">r\r\n", "\r\n"),
+        "text": ("letters", [], ["a", " ", "e\u0301", "字"], "", "", "\n"),
+        "tokens": ("tagger", [], ["cat", "the", "dog", ","], " ", "", "\n"),
+        "table": ("dna", ["--split", "blank-lines"], "ACGT", "\r\n", "", "\r\n\r\n"),
+    }[form]
+    text = "".join(start + glue.join(letters[s] for s in steps) + end for steps in sequences)
+    assert paths(decode(model, text, *flags)) == sequences
