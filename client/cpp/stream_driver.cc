@@ -149,10 +149,13 @@ void Stream::Driver::ResumeOrFail() {
   call_.reset();
   if (complete_) return End(absl::OkStatus());
   if (status.ok()) return End(absl::DataLossError("the server ended the stream without a score"));
-  if (!log_.resumable() || !ErrorOf(status).retryable()) return End(std::move(status));
+  const v1::Error error = ErrorOf(status);
+  // Only a caller who is waiting on the stream gets here, so it is quiet but not abandoned.
+  const bool idle = error.reason() == "IDLE_TIMEOUT";
+  if (!log_.resumable() || !(error.retryable() || idle)) return End(std::move(status));
 
   // A quiet feed makes no progress, yet a call that lasted this long was a healthy one.
-  if (Deadline::clock::now() - start_time > 2 * kConnectTimeout) failures_ = 0;
+  if (idle || Deadline::clock::now() - start_time > 2 * kConnectTimeout) failures_ = 0;
   if (++failures_ == 1) give_up_time_ = DeadlineAfter(connection_->options().resume_timeout);
   const Deadline retry_time = Connection::RetryTime(failures_);
   // A wrong address should be reported at once, not after resume_timeout.
