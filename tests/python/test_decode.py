@@ -171,6 +171,40 @@ def test_a_batch_may_exceed_the_message_limit(client, cramped, options):
         assert_same(got, expected)
 
 
+def test_joined_sequences_give_what_a_batch_gives(client, cramped):
+    lengths = [0, 7, 30_000, 0, *[40] * 900, 3994]
+    batch = client.decode_batch("letters", np.split(LONG_INDICES, np.cumsum(lengths)[:-1]))
+    starts = np.cumsum([0, *lengths[:-1]])
+    gaps = [
+        range(g.start + s, g.stop + s)
+        for s, r in zip(starts, batch, strict=True)
+        for g in r.missing
+    ]
+    for each, x in ((client, LONG_INDICES), (cramped, LONG_INDICES), (cramped, LONG_TEXT)):
+        result = each.decode_joined("letters", x, lengths)
+        assert_array_equal(result.states, joined(batch))
+        assert result.log_probabilities == pytest.approx([r.log_probability for r in batch])
+        assert (list(result.missing), result.digest) == (gaps, batch[0].digest)
+
+
+@pytest.mark.parametrize(("bad_step", "sequence", "step"), [(20_000, 1, 19_995), (50_013, 3, 3)])
+def test_a_failure_keeps_its_place_in_a_batch_that_is_cut(cramped, bad_step, sequence, step):
+    x, lengths = np.zeros(50_020), [5, 50_000, 5, 10]
+    x[bad_step] = 9
+    with pytest.raises(Error) as failure:
+        cramped.decode_joined("letters", x, lengths)
+    assert (failure.value.sequence, failure.value.step) == (sequence, step)
+    sequences = np.split(x, np.cumsum(lengths)[:-1])
+    outcomes = cramped.decode_batch("letters", sequences, raise_on_error=False)
+    assert [i for i, each in enumerate(outcomes) if isinstance(each, Error)] == [sequence]
+
+
+@pytest.mark.parametrize("lengths", [[1, 1], [4, -1], [1.5, 1.5], [[3]], 3, []])
+def test_lengths_that_do_not_fit_are_refused(cramped, lengths):
+    with pytest.raises(Error, match="lengths"):
+        cramped.decode_joined("letters", [0, 1, 2], lengths)
+
+
 def test_a_constraint_past_the_end_of_long_input_is_refused(cramped):
     with pytest.raises(Error, match="onstraint") as failure:
         cramped.decode("letters", LONG_TEXT, constraints={len(LONG_TEXT): 0})

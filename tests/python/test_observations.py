@@ -3,13 +3,16 @@
 import numpy as np
 import pandas as pd
 import pytest
+from harness.checks import assert_own_score
 from harness.models import GAUSSIAN, GAUSSIAN_2D, WEATHER
+from harness.problems import Problem
 from viterbi_client import Error
 from viterbi_client._arrays import narrowest
 
 TOKENS = ["walk", "shop", "clean"]
 POINTS = np.array([[0.1, -0.2], [2.9, 0.4], [3.3, 2.8], [3.1, 3.2]])
-ZEROS = [0.0] * 100
+# Enough to hide what follows from a look at the first values.
+ZEROS = [0.0] * 40_000
 
 
 def answer(result):
@@ -27,7 +30,9 @@ def answer(result):
         ([-1, 2**31], "i8"),
         ([True, False], "u1"),
         ([*ZEROS, 300.0], "u2"),
+        ([*ZEROS, -1.0], "i1"),
         ([*ZEROS, 0.5], "f4"),
+        (np.array([*ZEROS, 2.0**32], np.float32), "f4"),
         ([*ZEROS, np.nan], "f4"),
         ([*ZEROS, -np.inf], "f4"),
         ([*ZEROS, 0.1], "f8"),
@@ -102,6 +107,13 @@ def test_a_string_is_a_symbol_per_character(client, name):
 def test_numbers(client, name, x):
     client.register(name, GAUSSIAN_2D)
     assert answer(client.decode(name, x)) == answer(client.decode(name, POINTS))
+
+
+def test_a_large_table_keeps_its_names_and_values(client, name):
+    client.register(name, GAUSSIAN_2D)
+    x = np.random.default_rng(0).normal(1.5, 2, (20_000, 2)) * [np.nan, 1]
+    result = client.decode(name, pd.DataFrame({"y": x[:, 1]}), missing_features=["x"])
+    assert_own_score(Problem(GAUSSIAN_2D, x), result)
 
 
 def test_every_way_to_say_missing(client, name):

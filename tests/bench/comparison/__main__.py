@@ -14,7 +14,13 @@ from . import peers, routes, tables, workloads
 from .workloads import Workload
 
 SUITES = {"shapes": workloads.SHAPES, "families": workloads.FAMILIES, "options": workloads.OPTIONS}
-ROUTES = {"engine": "Engine", "python": "Python client", "cpp": "C++ client", "cli": "CLI"}
+ROUTES = {
+    "engine": "Engine",
+    "python": "Python client",
+    "python_lists": "Python, lists",
+    "cpp": "C++ client",
+    "cli": "CLI",
+}
 
 
 def parse_arguments() -> argparse.Namespace:

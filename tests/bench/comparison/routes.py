@@ -1,9 +1,9 @@
 """The ways to reach this project's decoder. Each is checked against the best scores."""
 
 import json
+from functools import partial
 from pathlib import Path
 
-import numpy as np
 from harness import programs
 from viterbi_client import Client
 
@@ -41,17 +41,25 @@ class Service:
         self._client.register(workload.name, workload.model)
 
     def python(self, workload: Workload, seconds: float) -> Timing:
-        name, sequences = workload.name, workload.sequences
+        """From one array to one array: `decode`, or `decode_joined` for several sequences."""
+        client, name, x = self._client, workload.name, workload.observations
+        if len(workload.lengths) == 1:
+            nanoseconds, result = best_time(lambda: client.decode(name, x), seconds)
+            scores = [result.log_probability]
+        else:
+            decode = partial(client.decode_joined, name, x, workload.lengths)
+            nanoseconds, result = best_time(decode, seconds)
+            scores = result.log_probabilities
+        own_scores = workload.scores_of([result.states[span] for span in workload.spans])
+        return _checked(workload, nanoseconds / workload.steps, scores, own_scores)
 
-        def decode() -> tuple[list[np.ndarray], list[float]]:
-            if len(sequences) == 1:
-                results = [self._client.decode(name, sequences[0])]
-            else:
-                results = self._client.decode_batch(name, sequences)
-            return [each.states for each in results], [each.log_probability for each in results]
-
-        nanoseconds, (paths, scores) = best_time(decode, seconds)
-        return _checked(workload, nanoseconds / workload.steps, scores, workload.scores_of(paths))
+    def python_lists(self, workload: Workload, seconds: float) -> Timing:
+        """From a list of arrays to a list of results: `decode_batch`."""
+        decode = partial(self._client.decode_batch, workload.name, workload.sequences)
+        nanoseconds, results = best_time(decode, seconds)
+        scores = [each.log_probability for each in results]
+        own_scores = workload.scores_of([each.states for each in results])
+        return _checked(workload, nanoseconds / workload.steps, scores, own_scores)
 
     def cpp(self, workload: Workload, seconds: float) -> Timing:
         arguments = self._server.address, workload.name, workload.folder

@@ -8,7 +8,16 @@
 from ._client import Client
 from ._errors import Error
 from ._hmmlearn import from_hmmlearn
-from ._results import Result, ScoredPath, Update
+from ._results import JoinedResult, Result, ScoredPath, Update
 from ._stream import Stream
 
-__all__ = ["Client", "Error", "Result", "ScoredPath", "Stream", "Update", "from_hmmlearn"]
+__all__ = [
+    "Client",
+    "Error",
+    "JoinedResult",
+    "Result",
+    "ScoredPath",
+    "Stream",
+    "Update",
+    "from_hmmlearn",
+]

@@ -1,5 +1,6 @@
 """numpy arrays to and from the Array message."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ _DTYPES = {
 _ELEMENT_TYPES: dict[np.dtype[Any], Any] = {dtype: number for number, dtype in _DTYPES.items()}
 # Real measurements show in their first few values that they need all their bits.
 _SAMPLE_SIZE = 64
+_BLOCK_SIZE = 1 << 15
+_LENGTH_DELIMITED = 2
 
 
 def narrowest(numbers: Array) -> Array:
@@ -37,30 +40,63 @@ def _integer_type(numbers: Array) -> np.dtype[Any] | None:
 
 def _narrowest_floats(numbers: Array) -> Array:
     sample = numbers.flat[:_SAMPLE_SIZE]
-    candidates = []
-    if (sample == np.trunc(sample)).all() and (integers := _integer_type(numbers)):
-        candidates.append(integers.newbyteorder("<"))
-    if numbers.itemsize > 4:
-        candidates.append(np.dtype("<f4"))
-    with np.errstate(over="ignore"):
-        for dtype in candidates:
-            if _same(sample.astype(dtype), sample):
-                narrow = np.ascontiguousarray(numbers, dtype)
-                if _same(narrow, numbers):
-                    return narrow
-    return np.ascontiguousarray(numbers, "<f8" if numbers.itemsize > 4 else "<f4")
+    if (sample == np.trunc(sample)).all():
+        # The sample's own range is usually right, which saves two passes over the rest.
+        for evidence in (sample, numbers):
+            dtype = _integer_type(evidence)
+            if dtype is not None and (narrow := _cast_exactly(numbers, dtype)) is not None:
+                return narrow
+    if numbers.itemsize <= 4:
+        return np.ascontiguousarray(numbers, "<f4")
+    narrow = _cast_exactly(numbers, np.dtype("f4"))
+    return np.ascontiguousarray(numbers, "<f8") if narrow is None else narrow
 
 
-def _same(narrow: Array, numbers: Array) -> bool:
-    differs = narrow != numbers
-    return not differs.any() or bool((differs == np.isnan(numbers)).all())
+def _cast_exactly(numbers: Array, dtype: np.dtype[Any]) -> Array | None:
+    """None if a value would change. Goes by blocks, to stay in cache and to give up early."""
+    narrow = np.empty(numbers.shape, dtype.newbyteorder("<"))
+    rows = max(1, _BLOCK_SIZE * len(numbers) // numbers.size)
+    with np.errstate(over="ignore", invalid="ignore"):
+        for start in range(0, len(numbers), rows):
+            block, cast = numbers[start : start + rows], narrow[start : start + rows]
+            cast[...] = block
+            differs = cast != block
+            if differs.any() and (differs != np.isnan(cast)).any():
+                return None
+    return narrow
+
+
+def _describe(numbers: Array, into: proto.Array) -> None:
+    into.shape.extend(numbers.shape)
+    into.type = _ELEMENT_TYPES[numbers.dtype]
 
 
 def pack(numbers: Array, into: proto.Array) -> None:
     """`numbers` comes from narrowest()."""
-    into.shape.extend(numbers.shape)
-    into.type = _ELEMENT_TYPES[numbers.dtype]
+    _describe(numbers, into)
     into.packed = numbers.tobytes()
+
+
+def serialize_with(numbers: Array, message: Any, path: Sequence[str]) -> bytes:
+    """`message`, serialized with `numbers` packed into the Array that the fields `path` lead to.
+
+    protobuf would copy the numbers four times, each into fresh memory. This copies them once: they
+    follow the rest as a second occurrence of the same fields, which a parser merges with the first.
+    """
+    tags, inner = [], message
+    for name in path:
+        tags.append(inner.DESCRIPTOR.fields_by_name[name].number)
+        inner = getattr(inner, name)
+    _describe(numbers, inner)
+    prefix = b""
+    for tag in reversed([*tags, proto.Array.PACKED_FIELD_NUMBER]):
+        length = _varint(len(prefix) + numbers.nbytes)
+        prefix = _varint(tag << 3 | _LENGTH_DELIMITED) + length + prefix
+    return b"".join((message.SerializeToString(), prefix, numbers.data))
+
+
+def _varint(number: int) -> bytes:
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)
 
 
 def unpack(array: proto.Array, dtype: type[np.generic] = np.float64) -> Array:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, TypedDict, overload
 
+from numpy.typing import ArrayLike
 from typing_extensions import Unpack
 
 from . import proto
@@ -14,19 +15,22 @@ from ._constraints import Constraints, read_constraints
 from ._errors import Error, invalid, too_large
 from ._models import register_request
 from ._observations import Observations, Reader
-from ._results import PathFormat, Result, Update, wire_format
+from ._results import JoinedResult, PathFormat, Result, Update, wire_format
 from ._stream import Stream
 from ._whole import WholeDecoder
 
 
-class _CommonOptions(TypedDict, total=False):
+class CallOptions(TypedDict, total=False):
     version: int | None
     digest: str | None
     features: Sequence[str] | None
     missing_features: Sequence[str] | None
+    timeout: float | None
+
+
+class _CommonOptions(CallOptions, total=False):
     path_format: PathFormat
     filtered: bool
-    timeout: float | None
 
 
 class DecodeOptions(_CommonOptions, total=False):
@@ -166,7 +170,7 @@ class Client:
             n_best, confidence, posteriors, filtered, log_likelihood: See `Result`.
             timeout: Overrides the client's.
         """
-        return self._whole_decoder(model, options).decode(observations, constraints)
+        return self._whole_decoder(model, options, DecodeOptions).decode(observations, constraints)
 
     @overload
     def decode_batch(
@@ -205,7 +209,9 @@ class Client:
         raised, or with `raise_on_error=False` stands in the place of its result.
         """
         _check_is_several("sequences", sequences)
-        outcomes = self._whole_decoder(model, options).decode_batch(list(sequences), constraints)
+        outcomes = self._whole_decoder(model, options, DecodeOptions).decode_batch(
+            list(sequences), constraints
+        )
         if Error in map(type, outcomes):
             for index, outcome in enumerate(outcomes):
                 if isinstance(outcome, Error):
@@ -213,6 +219,20 @@ class Client:
                     if raise_on_error:
                         raise outcome
         return outcomes
+
+    def decode_joined(
+        self,
+        model: str,
+        observations: Observations,
+        lengths: ArrayLike,
+        **options: Unpack[CallOptions],
+    ) -> JoinedResult:
+        """Decodes sequences laid end to end, as hmmlearn's `decode(X, lengths)` does.
+
+        It makes no object per sequence, so it is the quickest way with many short ones. It takes
+        `decode`'s options but for constraints and outputs. The first failed sequence raises.
+        """
+        return self._whole_decoder(model, options, CallOptions).decode_joined(observations, lengths)
 
     def open_stream(
         self,
@@ -254,12 +274,12 @@ class Client:
                 yield stream.send(chunk)
             yield stream.close()
 
-    def _whole_decoder(self, model: str, options: DecodeOptions) -> WholeDecoder:
-        reference, reader, rest = self._prepare(model, options, DecodeOptions, self._timeout)
+    def _whole_decoder(self, model: str, options: CallOptions, known: type) -> WholeDecoder:
+        reference, reader, rest = self._prepare(model, options, known, self._timeout)
         return WholeDecoder(reference, reader, _message(proto.DecodeOptions, rest))
 
     def _prepare(
-        self, model: str, options: _CommonOptions, known: type, timeout: float | None
+        self, model: str, options: CallOptions, known: type, timeout: float | None
     ) -> tuple[ModelReference, Reader, dict[str, Any]]:
         """Takes out the options that the client handles; the rest are fields of a message."""
         if unknown := options.keys() - known.__annotations__.keys():

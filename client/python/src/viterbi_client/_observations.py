@@ -2,19 +2,22 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from . import proto
-from ._arrays import Array, narrowest, pack
+from ._arrays import Array, narrowest, pack, serialize_with
 from ._errors import invalid
 
 # An array, a list of numbers or tokens, a string, or a pandas object.
 Observations = Any
 # Numbers, tokens or text.
 Content = Array | list[str] | str
+
+_CHEAP_TO_COPY_BYTES = 1 << 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,15 +59,26 @@ class Steps:
         into.SetInParent()
         if len(self) == 0:
             return
+        self._write_names(into)
         if isinstance(self.content, np.ndarray):
             pack(self.content, into.values)
         elif isinstance(self.content, str):
             into.text = self.content
         else:
             into.tokens.values.extend(self.content)
-        if self.features or self.missing_features:
-            into.features.extend(self.features)
-            into.missing_features.extend(self.missing_features)
+
+    def serialize(self, request: Any, *path: str) -> bytes:
+        """`request` with these steps in the Observations that the fields `path` lead to."""
+        into = reduce(getattr, path, request)
+        if isinstance(self.content, np.ndarray) and self.content.nbytes > _CHEAP_TO_COPY_BYTES:
+            self._write_names(into)
+            return serialize_with(self.content, request, (*path, "values"))
+        self.write(into)
+        return bytes(request.SerializeToString())
+
+    def _write_names(self, into: proto.Observations) -> None:
+        into.features.extend(self.features)
+        into.missing_features.extend(self.missing_features)
 
 
 def _text_size(text: str) -> int:

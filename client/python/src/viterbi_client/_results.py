@@ -56,6 +56,23 @@ class Result:
 
 
 @dataclass(slots=True, eq=False)
+class JoinedResult:
+    """Decoded sequences, laid end to end like their input.
+
+    Attributes:
+        states: The best paths, a state for each step of the input.
+        log_probabilities: A score for each sequence.
+        version, digest, missing: As in `Result`. No range spans two sequences.
+    """
+
+    states: Array
+    log_probabilities: Array
+    version: int
+    digest: str
+    missing: Sequence[range] = ()
+
+
+@dataclass(slots=True, eq=False)
 class Update:
     """A stream's answer to one chunk, or to the end of its input.
 

@@ -32,11 +32,9 @@ class _Piece(NamedTuple):
     steps: Steps
     constraints: list[proto.Constraint]
 
-    def request(self) -> Request:
-        request = Request()
-        self.steps.write(request.chunk.observations)
-        request.chunk.constraints.extend(self.constraints)
-        return request
+    def request(self) -> bytes:
+        request = Request(chunk=proto.Chunk(constraints=self.constraints))
+        return self.steps.serialize(request, "chunk", "observations")
 
 
 def _cut(steps: Steps, constraints: list[proto.Constraint], max_size: int) -> Iterator[_Piece]:
@@ -65,8 +63,8 @@ class _Call:
         )
 
     @staticmethod
-    def _requests(first: Request, outbox: "queue.SimpleQueue[_Piece | None]") -> Iterator[Request]:
-        yield first
+    def _requests(first: Request, outbox: "queue.SimpleQueue[_Piece | None]") -> Iterator[bytes]:
+        yield first.SerializeToString()
         while (piece := outbox.get()) is not None:
             yield piece.request()
 

@@ -1,18 +1,17 @@
 """Decodes whole sequences, singly or in batches, in as many calls as the message limit needs."""
 
-from bisect import bisect
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, groupby, pairwise, repeat
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from . import proto
-from ._arrays import unpack
 from ._connection import ModelReference
 from ._constraints import Constraints, constraints_size, read_constraints
 from ._errors import Error, from_message, invalid, too_large
+from ._joined import Joined, as_joined, concatenated, read_joined, split
 from ._observations import Observations, Reader, Steps
-from ._results import Result, read_path, read_result
+from ._results import JoinedResult, Result, read_result
 from ._stream import Stream
 
 Outcome = Result | Error
@@ -40,13 +39,28 @@ class WholeDecoder:
         self, sequences: list[Observations], constraints: Sequence[Constraints | None] | None
     ) -> list[Outcome]:
         if constraints is None:
-            constraints = [None] * len(sequences)
             if joined := self._join(sequences):
-                offsets = [0, *accumulate(map(len, sequences))]
-                return self._decode_joined(joined, offsets)
+                lengths = list(map(len, sequences))
+                return split(self._decode_joined(joined, lengths), lengths)
+            constraints = [None] * len(sequences)
         if hasattr(constraints, "items") or len(constraints) != len(sequences):
             raise invalid("constraints must be a list with a dict or None for each sequence")
         return list(self._decode_apart(sequences, constraints))
+
+    def decode_joined(self, observations: Observations, lengths: ArrayLike) -> JoinedResult:
+        steps, counts = self._reader.read(observations), np.asarray(lengths)
+        if counts.ndim != 1 or (
+            counts.size and (counts.dtype.kind not in "iu" or counts.min() < 0)
+        ):
+            raise invalid("lengths must be a list of whole numbers, none negative")
+        if counts.sum() != len(steps):
+            raise invalid(f"the lengths sum to {counts.sum()}, but there are {len(steps)} steps")
+        result, errors = self._decode_joined(steps, counts.tolist())
+        if errors:
+            index = min(errors)
+            errors[index].sequence = index
+            raise errors[index]
+        return result
 
     def _decode(self, steps: Steps, constraints: list[proto.Constraint]) -> Result:
         size = steps.size() + constraints_size(constraints)
@@ -55,8 +69,7 @@ class WholeDecoder:
         request = proto.DecodeRequest(
             **self._model.fields(), constraints=constraints, options=self._options
         )
-        steps.write(request.observations)
-        reply = self._model.call(self._stubs.Decode, request)
+        reply = self._model.call(self._stubs.Decode, steps.serialize(request, "observations"))
         self._model.digest = reply.digest
         return read_result(reply.result, self._options, reply.version, reply.digest)
 
@@ -85,8 +98,10 @@ class WholeDecoder:
         except Error as error:
             return error
 
-    def _call_batch(self, request: proto.BatchDecodeRequest) -> proto.BatchDecodeResponse:
-        request.MergeFrom(proto.BatchDecodeRequest(**self._model.fields(), options=self._options))
+    def _new_batch(self) -> proto.BatchDecodeRequest:
+        return proto.BatchDecodeRequest(**self._model.fields(), options=self._options)
+
+    def _call_batch(self, request: proto.BatchDecodeRequest | bytes) -> proto.BatchDecodeResponse:
         reply: proto.BatchDecodeResponse = self._model.call(self._stubs.BatchDecode, request)
         self._model.digest = reply.digest
         return reply
@@ -100,20 +115,17 @@ class WholeDecoder:
         except (ValueError, TypeError, Error):
             return None  # Read one by one, each sequence succeeds or fails alone.
 
-    def _decode_joined(self, steps: Steps, offsets: list[int]) -> list[Outcome]:
-        """`offsets` holds each sequence's first step, from 0, and then the end of the last."""
-        count = len(offsets) - 1
-        if steps.size() + _LENGTH_BYTES * count > self._room:
-            if count == 1:
-                return [self._decode_alone(steps, [])]
-            half = count // 2
-            cut = offsets[half]
-            head = self._decode_joined(steps[:cut], offsets[: half + 1])
-            return head + self._decode_joined(steps[cut:], [each - cut for each in offsets[half:]])
-        request = proto.BatchDecodeRequest()
-        steps.write(request.joined.observations)
-        request.joined.lengths.extend(np.diff(offsets).tolist())
-        return _split_joined(self._call_batch(request), offsets)
+    def _decode_joined(self, steps: Steps, lengths: list[int]) -> Joined:
+        if steps.size() + _LENGTH_BYTES * len(lengths) <= self._room:
+            request = self._new_batch()
+            request.joined.lengths.extend(lengths)
+            return read_joined(self._call_batch(steps.serialize(request, "joined", "observations")))
+        if len(lengths) == 1:
+            return as_joined(self._decode_alone(steps, []), len(steps))
+        half = len(lengths) // 2
+        cut = sum(lengths[:half])
+        head = self._decode_joined(steps[:cut], lengths[:half])
+        return concatenated(head, self._decode_joined(steps[cut:], lengths[half:]))
 
     def _decode_apart(
         self, sequences: list[Observations], constraints: Sequence[Constraints | None]
@@ -144,6 +156,7 @@ class WholeDecoder:
     def _send_apart(
         self, request: proto.BatchDecodeRequest, waiting: list[Outcome | None]
     ) -> Iterator[Outcome]:
+        request.MergeFrom(self._new_batch())
         reply = self._call_batch(request)
         outcomes = iter(reply.outcomes)
         for known in waiting:
@@ -153,20 +166,3 @@ class WholeDecoder:
                 yield from_message(outcome.error)
             else:
                 yield read_result(outcome.result, self._options, reply.version, reply.digest)
-
-
-def _split_joined(reply: proto.BatchDecodeResponse, offsets: list[int]) -> list[Outcome]:
-    joined = reply.joined
-    states = read_path([joined.path], proto.PATH_FORMAT_PACKED)
-    paths = [states[first:end] for first, end in pairwise(offsets)]
-    scores = unpack(joined.log_probabilities).tolist()
-    results = list(map(Result, paths, scores, repeat(reply.version), repeat(reply.digest)))
-    for index, gaps in groupby(joined.missing, lambda gap: bisect(offsets, gap.first_step) - 1):
-        first = offsets[index]
-        results[index].missing = tuple(
-            range(g.first_step - first, g.end_step - first) for g in gaps
-        )
-    outcomes: list[Outcome] = list(results)
-    for index, error in joined.errors.items():
-        outcomes[index] = from_message(error)
-    return outcomes

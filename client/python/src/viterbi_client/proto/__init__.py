@@ -38,8 +38,15 @@ def _load() -> list[Any]:
 _METHODS = _load()
 
 
+def _serialized(request: Any) -> Any:
+    return request if isinstance(request, bytes) else request.SerializeToString()
+
+
 class Stubs:
-    """The RPCs of both services on one channel, by name: `Stubs(channel).Decode(request)`."""
+    """The RPCs of both services on one channel, by name: `Stubs(channel).Decode(request)`.
+
+    A request is a message or its bytes.
+    """
 
     def __init__(self, channel: grpc.Channel) -> None:
         for method in _METHODS:
@@ -48,7 +55,7 @@ class Stubs:
             )
             call = bind(
                 f"/{method.containing_service.full_name}/{method.name}",
-                message_factory.GetMessageClass(method.input_type).SerializeToString,
+                _serialized,
                 message_factory.GetMessageClass(method.output_type).FromString,
             )
             setattr(self, method.name, call)
