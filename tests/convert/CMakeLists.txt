@@ -1,0 +1,1 @@
+viterbi_test(convert_test viterbi_convert)
