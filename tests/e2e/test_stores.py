@@ -16,9 +16,11 @@ FIXTURES = ROOT / "tests/registry/fixtures"
 
 
 def code_of(call, *arguments):
-    with pytest.raises(Error) as failure:
+    try:
         call(*arguments)
-    return failure.value.code
+    except Error as error:
+        return error.code
+    return grpc.StatusCode.OK
 
 
 def test_promise_6_registered_is_kept_through_a_crash(start_server):

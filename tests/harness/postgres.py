@@ -13,7 +13,7 @@ PASSWORD = "hunter2"
 Result = TypeVar("Result")
 
 
-def eventually(attempt: Callable[[], Result], timeout: float = 60) -> Result:
+def eventually(attempt: Callable[[], Result], timeout: float = 30) -> Result:
     """Repeats `attempt` until it returns something true without raising."""
     deadline = time.monotonic() + timeout
     while True:

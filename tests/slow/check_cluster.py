@@ -83,6 +83,8 @@ def cluster(postgres, start_server, spawn, free_port):
         spawn("haproxy", "-db", "-f", DEPLOY / "proxy/haproxy.cfg", env=settings)
         client = Client(cluster.address)
         eventually(lambda: client.register("m", GAUSSIAN))
+        # A replica counts as up until its first checks fail.
+        time.sleep(2)
         # The calls of this one connection must reach both.
         eventually(
             lambda: (

@@ -48,6 +48,8 @@ def kubectl(spawn, free_port, certificates, tmp_path):
     )
     token = secrets.token_hex()
     (tmp_path / "tokens.csv").write_text(f"{token},admin,1,system:masters\n")
+    account_key = tmp_path / "accounts.key"
+    subprocess.run(["openssl", "genrsa", "-out", account_key], check=True)
     port = free_port()
     spawn(
         "kube-apiserver",
@@ -61,8 +63,8 @@ def kubectl(spawn, free_port, certificates, tmp_path):
         f"--token-auth-file={tmp_path / 'tokens.csv'}",
         "--authorization-mode=RBAC",
         "--service-account-issuer=test",
-        f"--service-account-key-file={certificates.server_key}",
-        f"--service-account-signing-key-file={certificates.server_key}",
+        f"--service-account-key-file={account_key}",
+        f"--service-account-signing-key-file={account_key}",
         "--service-cluster-ip-range=10.96.0.0/24",
     )
 
@@ -72,7 +74,7 @@ def kubectl(spawn, free_port, certificates, tmp_path):
         command = ["kubectl", *connection, f"--cache-dir={tmp_path / 'cache'}", *arguments]
         return subprocess.run(command, capture_output=True, text=True, **options)
 
-    eventually(lambda: run("get", "--raw", "/readyz").returncode == 0, timeout=180)
+    eventually(lambda: run("get", "--raw", "/readyz").returncode == 0, timeout=60)
     return run
 
 

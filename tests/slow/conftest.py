@@ -1,9 +1,10 @@
 """Fixtures for scripts/slow-checks, whose check_*.py files a plain pytest skips."""
 
 import os
+import random
 import socket
 import subprocess
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 from harness.postgres import Postgres
@@ -17,9 +18,14 @@ def postgres():
 
 @pytest.fixture
 def free_port():
+    # Below the ports that the system hands out, so none is taken before its server starts.
+    candidates = iter(random.sample(range(20_000, 30_000), 100))
+
     def find():
-        with socket.create_server(("127.0.0.1", 0)) as listener:
-            return listener.getsockname()[1]
+        for port in candidates:
+            with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+                return port
+        raise AssertionError("no port is free")
 
     return find
 
