@@ -13,16 +13,17 @@ namespace viterbi::cli {
 namespace {
 
 constexpr size_t kLineBytes = 2048;
+constexpr size_t kMaxBlankLines = 1000;
 
 using Words = std::vector<std::string>;
 
 // The first lines that are not blank.
-std::vector<std::string_view> FirstLines(Source& source) {
-  for (size_t wanted = 1;; ++wanted) {
+std::vector<std::string_view> FirstLines(Source& source, size_t count) {
+  for (size_t wanted = count;; ++wanted) {
     std::vector<std::string_view> lines = source.Sample(wanted, kLineBytes);
-    const bool no_more = lines.size() < wanted;
+    const bool no_more = lines.size() < wanted || wanted > kMaxBlankLines;
     std::erase_if(lines, [](std::string_view line) { return Trimmed(line).empty(); });
-    if (!lines.empty() || no_more) return lines;
+    if (lines.size() >= count || no_more) return lines;
   }
 }
 
@@ -73,21 +74,23 @@ bool MayHoldIndices(const std::vector<std::string_view>& lines, const ReaderSetu
   return count > 1;
 }
 
+bool IsNumber(const std::string& word) { return LooksLikeNumber(word) || IsMissingWord(word); }
+
 // One line of several values, as `echo 0 3 3` gives, is a sequence rather than a wide row.
 bool IsOneList(const std::vector<std::string_view>& lines, char separator,
                const ReaderSetup& setup) {
   if (lines.size() != 1 || setup.layout.columns.size() != 1) return false;
   const Words words = WordsOf(lines[0], separator);
   if (setup.symbols) {
-    return words.size() > 1 && std::ranges::all_of(words, [&](const std::string& word) {
-             return setup.symbols->Find(word) || LooksLikeNumber(word);
-           });
+    // "1,walk" is a row.
+    const auto is_name = [&](const std::string& word) {
+      return setup.symbols->FindName(word) || IsMissingWord(word);
+    };
+    return words.size() > 1 &&
+           (std::ranges::all_of(words, is_name) || std::ranges::all_of(words, IsNumber));
   }
   // Two could be one number with a decimal comma.
-  return words.size() > (separator == ',' ? 2 : 1) &&
-         std::ranges::all_of(words, [](const std::string& word) {
-           return LooksLikeNumber(word) || IsMissingWord(word);
-         });
+  return words.size() > (separator == ',' ? 2 : 1) && std::ranges::all_of(words, IsNumber);
 }
 
 InputFormat DetectForSymbols(const std::vector<std::string_view>& lines, const Symbols& symbols,
@@ -132,7 +135,7 @@ absl::StatusOr<TextFormat> DetectTextFormat(const ReaderSetup& setup) {
   if (options.format != InputFormat::kAuto && options.format != InputFormat::kTokens) {
     return TextFormat{options.format};
   }
-  const std::vector<std::string_view> lines = FirstLines(setup.source);
+  const std::vector<std::string_view> lines = FirstLines(setup.source, 1);
   if (lines.empty()) return TextFormat{InputFormat::kTable};
   if (MayHoldIndices(lines, setup)) {
     return absl::InvalidArgumentError(
@@ -152,11 +155,14 @@ absl::StatusOr<TextFormat> DetectTextFormat(const ReaderSetup& setup) {
       extension == ".fasta" || extension == ".fna" || extension == ".faa") {
     return TextFormat{InputFormat::kFasta};
   }
-  if (IsOneList(lines, separator, setup) && !(setup.symbols && setup.symbols->FindName(" "))) {
-    return tokens;
-  }
   const bool by_line = options.split == Split::kLines;
-  if (!setup.symbols) return by_line ? tokens : TextFormat{InputFormat::kTable};
+  const bool one_list = IsOneList(lines, separator, setup);
+  if (!setup.symbols) {
+    // On a pipe, only waiting shows whether the first line is the only one.
+    const bool list = by_line || (one_list && FirstLines(setup.source, 2).size() == 1);
+    return list ? tokens : TextFormat{InputFormat::kTable};
+  }
+  if (one_list && !setup.symbols->FindName(" ")) return tokens;
   if (!by_line && (extension == ".csv" || extension == ".tsv" || options.separator != 0)) {
     return TextFormat{InputFormat::kTable};
   }

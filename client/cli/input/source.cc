@@ -188,7 +188,7 @@ Source::Got Source::AwaitLine(std::string_view& line, bool may_stall) {
 std::vector<std::string_view> Source::Sample(size_t min_lines, size_t max_line_bytes) {
   std::vector<size_t> ends;
   size_t searched = 0;
-  while (ends.size() < kSampleLines) {
+  while (ends.size() < min_lines + kSampleLines) {
     const size_t start = ends.empty() ? 0 : ends.back() + 1;
     const size_t newline = buffered().find('\n', searched);
     searched = std::min(newline, buffered().size());

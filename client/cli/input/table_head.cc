@@ -17,6 +17,8 @@ namespace {
 
 using Cells = std::vector<std::string>;
 
+constexpr size_t kMaxHeadLines = 5000;
+
 bool HasDigit(const std::string& text) { return std::ranges::any_of(text, absl::ascii_isdigit); }
 
 bool StartsLikeNumber(std::string_view text) {
@@ -228,14 +230,12 @@ absl::StatusOr<TableHead> ReadTableHead(Source& source, const TableClues& clues)
     const TableSample sample = SampleTable(lines, clues);
     const bool no_more = lines.size() < wanted || source.ended();
     CLI_ASSIGN_OR_RETURN(Start start, StartFinder(sample, clues, source).Find());
-    if (start.data == sample.rows.size() && !no_more) {
-      // A live feed of symbols must not wait for a good one in order to refuse a bad one.
-      const auto row = std::ranges::find(sample.rows, false, &SampleRow::comment);
-      if (clues.symbols == nullptr || sample.width > 1 || !start.header.empty() ||
-          sample.rows.end() - row < 3) {
-        wanted = lines.size() + 1;
-        continue;
-      }
+    // A live feed of symbols must not wait for a good one in order to refuse a bad one.
+    const int64_t max_titles = clues.symbols != nullptr && sample.width == 1 ? 3 : 50;
+    if (start.data == sample.rows.size() && !no_more && lines.size() < kMaxHeadLines &&
+        std::ranges::count(sample.rows, false, &SampleRow::comment) < max_titles) {
+      wanted = lines.size() + 1;
+      continue;
     }
     if (start.data == sample.rows.size() && start.header.empty()) {
       // No row holds a value. Reading the first as data says why.

@@ -37,12 +37,14 @@ class TableReader final : public Reader {
     for (const std::vector<std::string>& row : head_.rows) {
       for (const size_t column : roles_.observed) values_.Learn(row[column]);
     }
+    observed_.resize(head_.width);
+    for (const size_t column : roles_.observed) observed_[column] = true;
     for (size_t column = 0; column < head_.width; ++column) {
       const auto filled = [&](const auto& row) { return !row.empty() && !row[column].empty(); };
-      if (IsObserved(column)) continue;
+      if (observed_[column]) continue;
       if (filled(head_.header) || std::ranges::any_of(head_.rows, filled)) other_columns_ = true;
     }
-    may_have_totals_ = values_.symbols() == nullptr && !IsObserved(0);
+    may_have_totals_ = values_.symbols() == nullptr && !observed_[0];
     first_line_ = source_.lines_read() + 1;
   }
 
@@ -94,8 +96,6 @@ class TableReader final : public Reader {
   }
 
  private:
-  bool IsObserved(size_t column) const { return std::ranges::count(roles_.observed, column) > 0; }
-
   // Reads a line. Sets `have_row_` if it is data; otherwise may mark `block` or finish.
   absl::Status ReadRow(Block& block) {
     std::string_view line;
@@ -143,7 +143,7 @@ class TableReader final : public Reader {
   absl::Status CheckOddWidth(std::string_view line) const {
     const std::span<const std::string_view> cells = splitter_.cells();
     const size_t last = head_.width - 1;
-    const bool last_unused = !IsObserved(last) && last != roles_.sequence &&
+    const bool last_unused = !observed_[last] && last != roles_.sequence &&
                              last != roles_.constraint &&
                              std::ranges::count(roles_.carried, last) == 0 &&
                              (head_.header.empty() || head_.header[last].empty()) &&
@@ -220,6 +220,8 @@ class TableReader final : public Reader {
   const bool blank_ends_sequence_;
   RowSplitter splitter_;
   CellReader values_;
+  // By column.
+  std::vector<bool> observed_;
   bool other_columns_ = false;
   bool may_have_totals_ = false;
   int64_t first_line_ = 0;
