@@ -11,6 +11,9 @@ namespace {
 
 using CompiledTransitions = absl::StatusOr<std::unique_ptr<const engine::Transitions>>;
 
+// The engine lists the possible moves by target before it lays them out for a kernel.
+constexpr size_t kBuildingBytesPerMove = sizeof(engine::StateId) + sizeof(double);
+
 struct Sums {
   explicit Sums(int states) : rows(states), columns(states) {}
 
@@ -69,6 +72,9 @@ CompiledTransitions CompileMatrix(const v1::Model& model, std::span<const double
     VITERBI_RETURN_IF_ERROR(CheckRows(sums, log_final, /*from_edges=*/false));
   }
   VITERBI_RETURN_IF_ERROR(reader.TakeLogs(weights));
+  const size_t moves =
+      weights.values.size() - std::ranges::count(weights.values, engine::kImpossible);
+  VITERBI_RETURN_IF_ERROR(reader.scratch().Grow(moves * kBuildingBytesPerMove));
   return engine::MakeTransitions(states, weights.values);
 }
 
@@ -105,8 +111,8 @@ CompiledTransitions CompileEdges(const v1::Edges& message, std::span<const doubl
                         message.log_weights(), "E"));
   const int states = reader.length('K');
   const size_t count = reader.length('E');
-  VITERBI_RETURN_IF_ERROR(reader.scratch().Grow(count * (sizeof(engine::Edge) + sizeof(int32_t)) +
-                                                2 * sizeof(double) * states));
+  VITERBI_RETURN_IF_ERROR(reader.scratch().Grow(
+      count * (2 * sizeof(engine::Edge) + kBuildingBytesPerMove) + 2 * sizeof(double) * states));
   std::vector<engine::Edge> edges(count);
   for (size_t i = 0; i < count; ++i) {
     edges[i].source = static_cast<engine::StateId>(sources.values[i]);

@@ -235,6 +235,28 @@ TEST(ModelFile, KeepsEveryBitOfEveryNumber) {
   EXPECT_TRUE(Parsed(Written(model)).SerializeAsString() == model.SerializeAsString());
 }
 
+TEST(ModelFile, AMangledFileIsRefusedOrExportsUnchanged) {
+  std::mt19937 random(2);
+  const std::string_view pieces[] = {"[",  "]",    "[]", "{", "}", ",",
+                                     "\"", "null", "-",  "1", "e", ""};
+  int accepted = 0;
+  for (int trial = 0; trial < 20'000; ++trial) {
+    std::string text = File(ValidModels()[trial % ValidModels().size()]);
+    for (int edit = 0; edit <= trial % 3; ++edit) {
+      const size_t at = random() % text.size();
+      const size_t removed = random() % 3;
+      text.replace(at, removed, pieces[random() % std::size(pieces)]);
+    }
+    if (const absl::Status status = Check(text); !status.ok()) {
+      ASSERT_EQ(engine::ReasonOf(status), "BAD_MODEL") << text;
+      continue;
+    }
+    ++accepted;
+    ASSERT_EQ(DigestOf(Parsed(Written(Parsed(text)))), DigestOf(Parsed(text))) << text;
+  }
+  EXPECT_GT(accepted, 100);
+}
+
 TEST(Digest, SurvivesExportAndTellsModelsApart) {
   std::set<std::string> digests;
   for (const Fields& fields : ValidModels()) {
