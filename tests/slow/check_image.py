@@ -1,8 +1,10 @@
 """Builds the Dockerfile with buildah, which needs no Docker engine and no registry, and runs it."""
 
 import json
+import os
 import re
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -72,12 +74,16 @@ def test_the_image_decodes_and_keeps_models_but_never_starts_open(
 
     def serve():
         tokens = {"VITERBI_TOKEN": "may-decode", "VITERBI_ADMIN_TOKEN": "may-change"}
-        process = spawn(*inside(*config["Entrypoint"], **tokens))
+        # buildah does not pass SIGTERM on. The container shares this machine's process ids.
+        note_id = ["sh", "-c", 'echo $$ >/data/pid; exec "$@"', "sh"]
+        process = spawn(*inside(*note_id, *config["Entrypoint"], **tokens))
         eventually(is_healthy)
         return process
 
     def stop(process):
-        process.terminate()
+        server = int((volume / "pid").read_text())
+        assert Path(f"/proc/{server}").stat().st_uid == 10001
+        os.kill(server, signal.SIGTERM)
         assert process.wait(30) == 0
 
     assert output(inside("id", "-u")).stdout.strip() == "10001"
