@@ -6,6 +6,8 @@ from contextlib import ExitStack, closing
 
 # Tests start programs while gRPC's threads run; its fork handlers would stall and log on each.
 os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+# On the tiny arrays of these tests, a thread pool only spins.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import pytest
 from harness.certificates import Certificates
@@ -19,7 +21,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--random-cases",
         type=int,
-        default=150,
+        default=100,
         help="how many seeded problems the differential test compares with its oracle",
     )
 

@@ -4,6 +4,7 @@ Each is called below its public API, at its float64 trellis. That skips its inpu
 it take log scores and `final` weights. What depends on the model alone is prepared untimed.
 """
 
+import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +20,7 @@ from librosa.sequence import _viterbi as librosa_trellis
 from .workloads import Workload
 
 jax.config.update("jax_enable_x64", True)
+logging.getLogger("hmmlearn").setLevel(logging.ERROR)  # Its notices would break up the table.
 
 Decode = Callable[[], list[np.ndarray]]
 
