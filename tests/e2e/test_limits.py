@@ -99,7 +99,7 @@ def test_the_limit_on_messages_is_exact_and_published(start_server):
 
 
 def test_the_limit_on_a_stream_spares_whole_sequences_and_large_chunks(start_server):
-    server = with_sticky(start_server("--max-stream-memory", "4MiB"))
+    server = with_sticky(start_server("--max-stream-memory", "1MiB"))
     packed = {"path_format": proto.PathFormat.PATH_FORMAT_PACKED}
     path = server.stubs.Decode(zeros(3 * MIB, options=packed)).result.path
     assert path.packed.packed == bytes(3 * MIB)
