@@ -3,5 +3,3 @@ viterbi_add_folders()
 add_executable(viterbi-server main.cc)
 target_link_libraries(viterbi-server PRIVATE viterbi_rpc absl::time CLI11::CLI11)
 target_compile_definitions(viterbi-server PRIVATE VITERBI_VERSION="${PROJECT_VERSION}")
-# Flags are parsed once, and optimising CLI11 doubles the time that it takes to compile.
-target_compile_options(viterbi-server PRIVATE -O0)

@@ -23,7 +23,10 @@ int64_t PieceSteps(const engine::Model& model, size_t max_bytes) {
 StreamJob::StreamJob(std::shared_ptr<const engine::Model> model,
                      const engine::StreamOptions& options, engine::MemoryMeter& meter,
                      size_t max_bytes)
-    : meter_(meter), max_bytes_(max_bytes), piece_steps_(PieceSteps(*model, max_bytes)), decoder_(std::move(model), options, this) {}
+    : meter_(meter),
+      max_bytes_(max_bytes),
+      piece_steps_(PieceSteps(*model, max_bytes)),
+      decoder_(std::move(model), options, this) {}
 
 void StreamJob::Push(engine::ObservationView chunk) {
   rest_ = chunk;

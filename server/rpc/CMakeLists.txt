@@ -6,3 +6,8 @@ viterbi_library(viterbi_rpc
                 PRIVATE absl::flat_hash_map absl::str_format absl::strings absl::time gRPC::grpc++
                         nlohmann_json::nlohmann_json OpenSSL::SSL prometheus-cpp::pull
                         spdlog::spdlog)
+# Only for the release that it was tested with, and only where it is a shared library.
+get_target_property(grpc_type gRPC::grpc++ TYPE)
+if(gRPC_VERSION MATCHES "^1\\.51\\." AND grpc_type STREQUAL SHARED_LIBRARY)
+  set_source_files_properties(reactor.cc PROPERTIES COMPILE_DEFINITIONS VITERBI_INLINE_ON_DONE)
+endif()

@@ -60,7 +60,7 @@ absl::Status Call::Admit(std::string_view authorization) {
   return overhead_.Resize(kCallOverheadBytes);
 }
 
-absl::Status Call::AdmitMessage(size_t bytes) {
+absl::Status Call::AdmitMessage(size_t bytes, scheduler::Clock::time_point now) {
   if (method_.kind == CallKind::kProbe && bytes > kTinyMessageBytes) {
     return LimitError("a health or reflection request may hold 16 KiB", "MESSAGE_TOO_LARGE");
   }
@@ -72,7 +72,7 @@ absl::Status Call::AdmitMessage(size_t bytes) {
         "MESSAGE_TOO_LARGE");
   }
   if (bytes <= kTinyMessageBytes) {
-    work_.Begin(scheduler::Clock::now() + kTinyTime);
+    work_.Begin(now + kTinyTime);
     return absl::OkStatus();
   }
   work_.Begin();

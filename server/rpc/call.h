@@ -3,6 +3,7 @@
 #include <google/protobuf/arena.h>
 #include <google/protobuf/message_lite.h>
 
+#include <cstddef>
 #include <cstdint>
 #include <string>
 
@@ -20,7 +21,9 @@ struct Parcel {
   explicit Parcel(engine::MemoryMeter* meter) : memory(meter) {}
 
   convert::Reservation memory;
-  google::protobuf::Arena arena;
+  // Spares a tiny message the arena's first few allocations.
+  alignas(std::max_align_t) char first_block[640];
+  google::protobuf::Arena arena{first_block, sizeof first_block};
   Message& message = *google::protobuf::Arena::CreateMessage<Message>(&arena);
 };
 
@@ -80,7 +83,7 @@ class Call {
   // Decides whether to serve the call at all, before any of its input is read.
   absl::Status Admit(std::string_view authorization);
   // Decides whether to parse a message that has arrived, and where.
-  absl::Status AdmitMessage(size_t bytes);
+  absl::Status AdmitMessage(size_t bytes, scheduler::Clock::time_point now);
   // Gives up the call's places, counts it, and logs it. Returns what the client is to be told.
   v1::Error Conclude(const absl::Status& status);
 

@@ -12,6 +12,13 @@
 #include "server/rpc/sockets.h"
 #include "server/rpc/wire.h"
 
+// gRPC 1.51 wakes another thread just to call OnDone, except for its own default reactor, and that
+// is a tenth of a tiny call's cost. Ours, the only reactor in the process, is as quick and takes no
+// lock that is held around gRPC, so this takes the place of the library's definition.
+#ifdef VITERBI_INLINE_ON_DONE
+void grpc::internal::ServerCallbackCall::ScheduleOnDone(bool /*inline_ondone*/) { CallOnDone(); }
+#endif
+
 namespace viterbi::rpc {
 namespace {
 
@@ -154,9 +161,10 @@ Task<absl::StatusOr<bool>> Reactor::ReceiveInto(MessageLite& message,
   ReadAhead();
   VITERBI_CO_RETURN_IF_ERROR(co_await Wait(*this, Event::kMessage));
   read_started_ = false;
-  working_since_ = Clock::now();
+  const Clock::time_point now = Clock::now();
+  working_since_ = now;
   const size_t bytes = message_bytes_;
-  VITERBI_CO_RETURN_IF_ERROR(AdmitMessage(bytes));
+  VITERBI_CO_RETURN_IF_ERROR(AdmitMessage(bytes, now));
   if (!arrived_.ok() || !*arrived_) co_return arrived_;
   VITERBI_CO_RETURN_IF_ERROR(co_await work().Handle(bytes));
   VITERBI_CO_RETURN_IF_ERROR(Parse(incoming_, message, memory, work()));

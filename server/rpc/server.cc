@@ -103,6 +103,9 @@ void ConfigureTransport(grpc::ServerBuilder& builder) {
       {GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0},
       {GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 4'000},
       {GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 20'000},
+      // The filters that this drops, for sizes and compression, have nothing to do here.
+      {GRPC_ARG_MINIMAL_STACK, 1},
+      {GRPC_ARG_ENABLE_DEADLINE_CHECKS, 1},
       {GRPC_ARG_ENABLE_CHANNELZ, 0},
   };
   for (const auto& [name, value] : arguments) builder.AddChannelArgument(name, value);

@@ -20,6 +20,8 @@ using std::chrono::seconds;
 
 // Loopback brings in about 15 MB in this time.
 constexpr auto kTick = milliseconds(10);
+// How long refused uploads may take to free their memory.
+constexpr auto kAftermath = milliseconds(100);
 constexpr int kTicksPerIdleCheck = 25;
 constexpr int kTicksPerTrim = 100;
 
@@ -28,13 +30,20 @@ constexpr uint64_t kUploadBytes = uint64_t{256} << 10;
 // Freed memory beyond this goes back to the system.
 constexpr size_t kSpareBytes = size_t{128} << 20;
 
-struct Upload {
-  std::shared_ptr<OpenCall> call;
-  // The lowest goes first.
-  std::tuple<CallKind, bool, bool, scheduler::Clock::duration> rank;
-};
-
 }  // namespace
+
+// In the order in which they are refused.
+struct Watchdog::Upload {
+  // Its earlier chunks were small, so it may only be sharing a connection with an upload.
+  bool doubtful;
+  CallKind kind;
+  bool growing;
+  // The youngest has least to lose.
+  Clock::duration age;
+  std::shared_ptr<OpenCall> call;
+
+  auto rank() const { return std::tie(doubtful, kind, growing, age); }
+};
 
 Watchdog::Watchdog(Host& host)
     : host_(host),
@@ -57,11 +66,17 @@ void Watchdog::Run() {
     if (tick % kTicksPerTrim == 0 && (UncountedBytes() > kSpareBytes || ShortOfMemory())) {
       malloc_trim(0);
     }
-    if (host_.calls.size() > 0 && ShortOfMemory()) {
-      RefuseUploads();
-    } else {
-      marks_.clear();
+    if (host_.calls.size() == 0 || !ShortOfMemory()) {
+      inspected_bytes_ = 0;
+      continue;
     }
+    // Going through thousands of calls is slow, and pointless while memory is not growing.
+    const size_t resident = scheduler::ResidentBytes();
+    if (resident > inspected_bytes_ + kUploadBytes || Clock::now() < refused_at_ + kAftermath) {
+      inspected_bytes_ = resident;
+      RefuseUploads();
+    }
+    inspected_bytes_ = std::min(inspected_bytes_, resident);
   }
 }
 
@@ -93,39 +108,53 @@ bool Watchdog::ShortOfMemory() const {
   return UncountedBytes() > (host_.budget.limit() - host_.budget.used()) / 2;
 }
 
-void Watchdog::RefuseUploads() {
+std::vector<Watchdog::Upload> Watchdog::FindUploads() {
   const Clock::time_point now = Clock::now();
   auto received = BytesReceivedByPeer();
-  std::map<Read, uint64_t> marks;
+  std::map<Read, Progress> reads;
   std::vector<Upload> uploads;
   for (std::shared_ptr<OpenCall>& call : host_.calls.Snapshot()) {
     const OpenCall::Activity activity = call->activity();
     if (!activity.reading_since) continue;
     const Read read(call.get(), *activity.reading_since);
     const uint64_t bytes = received[call->peer()];
-    const uint64_t mark = marks[read] = marks_.try_emplace(read, bytes).first->second;
-    const Clock::duration age = now - read.second;
-    const bool growing = bytes >= mark + kUploadBytes;
+    Progress& progress = reads[read] = reads_.try_emplace(read, bytes, bytes, now).first->second;
+    if (std::exchange(progress.bytes, bytes) < bytes) progress.grew_at = now;
     // A stream may be silent for long, but a unary call only in mid-message.
-    const bool stalled = activity.kind != CallKind::kStream && age > seconds(1);
-    if (!growing && !stalled) continue;
-    // A stream of small chunks may only be sharing the connection. The youngest has least to lose.
-    const bool small_chunks = activity.chunk_bytes.value_or(kUploadBytes) < kUploadBytes;
-    uploads.push_back({std::move(call), {activity.kind, small_chunks, growing, age}});
+    const bool stalled = activity.kind != CallKind::kStream && now - progress.grew_at > seconds(1);
+    if (!stalled && bytes < progress.first_bytes + kUploadBytes) continue;
+    const bool doubtful = activity.chunk_bytes.value_or(kUploadBytes) < kUploadBytes;
+    uploads.push_back({doubtful, activity.kind, !stalled, now - read.second, std::move(call)});
   }
-  marks_ = std::move(marks);
-  if (uploads.empty()) return;
-
-  // What looks like uploads may be memory that is free already.
-  malloc_trim(0);
-  if (!ShortOfMemory()) return;
+  reads_ = std::move(reads);
   std::ranges::sort(uploads, {}, &Upload::rank);
-  uploads.resize((uploads.size() + 3) / 4);
+  return uploads;
+}
+
+void Watchdog::RefuseUploads() {
+  std::vector<Upload> uploads = FindUploads();
+  if (uploads.empty()) return;
+  const auto over_budget = [this] {
+    return scheduler::ResidentBytes() > baseline_bytes_ + host_.budget.limit();
+  };
+  const auto certain = std::ranges::count(uploads, false, &Upload::doubtful);
+  if (certain > 0 && over_budget()) {
+    // Every moment counts now, and trimming takes many.
+    uploads.resize(certain);
+  } else {
+    // What looks like uploads may be memory that is free already.
+    malloc_trim(0);
+    const bool last_resort = over_budget() && Clock::now() > refused_at_ + kAftermath;
+    if (certain > 0 ? !ShortOfMemory() : !last_resort) return;
+    uploads.resize(((certain > 0 ? certain : std::ssize(uploads)) + 3) / 4);
+  }
   const absl::Status refusal =
       OverloadError("the server's " + jobs::FormatBytes(host_.budget.limit()) +
                         " (--max-memory) has no room for this message beside the rest",
                     jobs::kMemoryFull);
   for (const Upload& upload : uploads) upload.call->Interrupt(refusal);
+  refused_at_ = Clock::now();
+  malloc_trim(0);
 }
 
 }  // namespace viterbi::rpc

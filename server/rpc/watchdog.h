@@ -7,6 +7,7 @@
 #include <mutex>
 #include <thread>
 #include <utility>
+#include <vector>
 
 #include "server/rpc/host.h"
 
@@ -28,17 +29,29 @@ class Watchdog {
   // One read of one call.
   using Read = std::pair<const OpenCall*, Clock::time_point>;
 
+  // What a read's connection had received when the read was first seen, and when it last grew.
+  struct Progress {
+    uint64_t first_bytes;
+    uint64_t bytes;
+    Clock::time_point grew_at;
+  };
+  struct Upload;
+
   void Run();
   void EndIdleCalls();
   bool ShortOfMemory() const;
   // What the process holds beyond the budget's count and its own size at the start.
   size_t UncountedBytes() const;
+  std::vector<Upload> FindUploads();
   void RefuseUploads();
 
   Host& host_;
   const size_t baseline_bytes_;
-  // While memory is short: what each read's connection had received when the read was first seen.
-  std::map<Read, uint64_t> marks_;
+  // The reads that were in progress when uploads were last looked for.
+  std::map<Read, Progress> reads_;
+  // The least resident memory since uploads were last looked for.
+  size_t inspected_bytes_ = 0;
+  Clock::time_point refused_at_;
 
   // Guards `stopping_`.
   std::mutex mutex_;

@@ -16,6 +16,20 @@ struct Seat {
 };
 thread_local Seat seat;
 
+// A gRPC thread that wakes while workers hold every CPU may wait milliseconds for the kernel's next
+// tick, so a worker offers its CPU after each slice. A neighbour that never sleeps would take far
+// more than its share that way, so the offers stop while long absences fill a third of the time.
+void OfferCpu() {
+  constexpr auto kLongAbsence = std::chrono::milliseconds(1);
+  constexpr auto kBurst = std::chrono::milliseconds(200);
+  thread_local Clock::time_point paid_until;
+  const Clock::time_point start = Clock::now();
+  if (start < paid_until) return;
+  sched_yield();
+  const Clock::duration absence = Clock::now() - start;
+  if (absence > kLongAbsence) paid_until = std::max(paid_until, start - kBurst) + 3 * absence;
+}
+
 }  // namespace
 
 WorkerPool::WorkerPool(int workers, int unsliced_seats)
@@ -43,6 +57,7 @@ bool WorkerPool::TryStay(Lane lane) {
   Seats& wanted = SeatsOf(lane);
   if (&held == &wanted) {
     if (Clock::now() < seat.slice_end) return true;
+    OfferCpu();
     if (wanted.waiting > 0) return false;
   } else {
     const std::lock_guard lock(mutex_);
