@@ -217,3 +217,16 @@ def test_a_bad_value_names_its_flag(cli, weather, flag):
     done = cli("load", weather, flag, check=False)
     assert done.returncode != 0
     assert flag.partition("=")[0] in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "remedy"),
+    [
+        ("--rpc batch --batch-size 10000000", "--batch-size"),
+        ("--rpc stream --steps 10000001 --chunk-steps 1 --no-check", "--chunk-steps"),
+    ],
+)
+def test_a_workload_too_large_to_prepare_is_refused(cli, weather, flags, remedy):
+    done = cli("load", weather, *flags.split(), check=False)
+    assert done.returncode != 0
+    assert remedy in done.stderr

@@ -20,6 +20,8 @@ constexpr int64_t kMostSamples = 64;
 constexpr int64_t kNumbersInAllSamples = 1 << 22;
 // As float64 this is nearly the 2 GiB that one message can hold.
 constexpr int64_t kMostNumbersInRequest = 250'000'000;
+// Each prepared chunk takes about 80 bytes besides its numbers.
+constexpr int64_t kMostChunks = 10'000'000;
 
 struct Sequence {
   v1::Observations observations;
@@ -144,9 +146,14 @@ absl::StatusOr<Script> BatchScript(const v1::ModelInfo& model, std::span<const S
   return script;
 }
 
-Script StreamScript(const Sequence& sequence, int64_t chunk_steps) {
+absl::StatusOr<Script> StreamScript(const Sequence& sequence, int64_t chunk_steps) {
   Script script{.requests = {}, .expected = sequence.answer};
   const int64_t steps = client::StepCount(sequence.observations);
+  if (steps > kMostChunks * chunk_steps) {
+    return absl::InvalidArgumentError(
+        fmt::format("a stream of {} steps would have more than {} chunks; raise --chunk-steps",
+                    steps, kMostChunks));
+  }
   v1::StreamingDecodeRequest request;
   for (int64_t first = 0; first < steps; first += chunk_steps) {
     const int64_t end = std::min(first + chunk_steps, steps);
@@ -215,7 +222,7 @@ absl::StatusOr<Workload> PrepareWorkload(const client::Client& client, const Loa
     if (options.rpc == Rpc::kBatch) {
       CLI_ASSIGN_OR_RETURN(script, BatchScript(model.info(), sequences, i, stride));
     } else if (options.rpc == Rpc::kStream) {
-      script = StreamScript(sequences[i], options.chunk_steps);
+      CLI_ASSIGN_OR_RETURN(script, StreamScript(sequences[i], options.chunk_steps));
     } else {
       script = DecodeScript(model.info(), sequences[i]);
     }
