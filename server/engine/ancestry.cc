@@ -59,7 +59,9 @@ Task Ancestry::FindMerge(int64_t floor, bool thorough, std::optional<Node>& merg
     }
     Deduplicate(states_);
     co_await Walk(floor, /*may_recompute=*/false);
-    if (outcome_ == Outcome::kApart || (outcome_ == Outcome::kUnknown && !thorough)) co_return;
+    if (outcome_ == Outcome::kApart) co_return;
+    const bool gains_little = outcome_ == Outcome::kUnknown || 2 * step_ < floor + trellis_.end();
+    if (gains_little && !thorough) co_return;
   }
 
   states_.clear();

@@ -27,7 +27,7 @@ class Ancestry {
   Task Trace(Node last, int64_t floor, StateId* path, StateId& before);
 
   // Sets `merge` to the latest node from step `floor` on through which all surviving paths pass, if
-  // there is one. Without `thorough`, it gives up rather than recompute a segment.
+  // there is one. Without `thorough`, it gives up rather than recompute a segment or gain little.
   Task FindMerge(int64_t floor, bool thorough, std::optional<Node>& merge);
 
  private:

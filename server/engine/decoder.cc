@@ -13,7 +13,10 @@ Decoder::Decoder(const Model& model, const Input& input, const Options& options,
       trellis_(recurrence_, model.stride(), options.input_is_kept, pace, meter),
       ancestry_(model.transitions(), trellis_, pace, meter),
       output_(meter),
-      guess_reservation_(meter) {}
+      guess_reservation_(meter),
+      short_steps_(options.record == Record::kAncestry ? Pace::kSliceNanos / 4 / model.step_nanos()
+                                                       : 0),
+      short_records_(meter) {}
 
 absl::Status Decoder::RestartAt(int64_t step) {
   restart_step_ = settled_end_ = step;
@@ -39,6 +42,31 @@ absl::Status Decoder::RestartFromGuess(int64_t step) {
 
 absl::Status Decoder::RestartFromRow() { return RestartAt(end()); }
 
+absl::Status Decoder::DecodeShort(int64_t steps, ExactSum& score) {
+  const size_t record_bytes = recurrence_.record_bytes();
+  VITERBI_RETURN_IF_ERROR(Restart());
+  VITERBI_RETURN_IF_ERROR(short_records_.Fit(steps * record_bytes));
+  VITERBI_RETURN_IF_ERROR(output_.path_reservation.Reserve(output_.path, steps));
+  for (int64_t step = 0; step < steps;) {
+    Recurrence::Run run{step, steps - step, trellis_.row(), &trellis_.total(),
+                        &short_records_[step * record_bytes]};
+    VITERBI_RETURN_IF_ERROR(recurrence_.Advance(run));
+    step += run.steps;
+  }
+  StateId last = 0;
+  VITERBI_RETURN_IF_ERROR(ChooseLast(last, score));
+  output_.path.resize(steps);
+  output_.path[0] = model_.transitions().Trace(short_records_.data() + record_bytes, steps - 1,
+                                               last, output_.path.data() + 1);
+  return NoteMissing({0, steps});
+}
+
+absl::Status Decoder::NoteMissing(StepRange steps) {
+  Scorer& scorer = recurrence_.scorer();
+  if (!scorer.TakeSawMissing()) return absl::OkStatus();
+  return scorer.FindMissing(steps, output_.missing, output_.missing_reservation);
+}
+
 Task Decoder::Consume(int64_t input_end) {
   const std::optional<int64_t> max_lag = options_.max_lag_steps;
   while (end() < input_end) {
@@ -46,10 +74,7 @@ Task Decoder::Consume(int64_t input_end) {
     const bool lag_binds = max_lag && input_end - settled_end_ > *max_lag;
     const int64_t stop = lag_binds ? settled_end_ + *max_lag + 1 : input_end;
     co_await trellis_.Extend(stop, stop);
-    if (recurrence_.scorer().TakeSawMissing()) {
-      co_await recurrence_.scorer().FindMissing({first, end()}, output_.missing,
-                                                output_.missing_reservation);
-    }
+    co_await NoteMissing({first, end()});
     settle_backoff_.Waited(end() - first);
     if (lag_binds && end() == stop) {
       co_await EnforceMaxLag();

@@ -50,6 +50,11 @@ class Decoder {
   absl::Status RestartFromGuess(int64_t step);
   absl::Status RestartFromRow();
 
+  // Decodes a whole input of `steps` steps in one call. That spares a sequence of a few steps the
+  // set-up of tasks and segments, which would cost more than its decoding.
+  bool IsShort(int64_t steps) const { return steps > 0 && steps <= short_steps_; }
+  absl::Status DecodeShort(int64_t steps, ExactSum& score);
+
   // Consumes the input up to `end`, settling as memory and max_lag_steps require.
   Task Consume(int64_t end);
   // Consumes steps that were seen before, and gives no output for them.
@@ -80,6 +85,7 @@ class Decoder {
 
  private:
   absl::Status RestartAt(int64_t step);
+  absl::Status NoteMissing(StepRange steps);
   Task SettleMerged(bool thorough);
   Task SettleUpTo(Node last);
   Task EnforceMaxLag();
@@ -94,6 +100,9 @@ class Decoder {
   Output output_;
   std::vector<StateId> guess_;
   Reservation guess_reservation_;
+
+  int64_t short_steps_;
+  Buffer<std::byte> short_records_;
 
   int64_t restart_step_ = 0;
   int64_t settled_end_ = 0;

@@ -64,49 +64,6 @@ void LoadRows(const ObservationView& view, int columns, double* values) {
   ConvertAnyType<1>(view, columns, values);
 }
 
-// Reads 64 bits of each stretch at a time, and peels the elements off all stretches at once.
-template <class T>
-void UnpackStretches(const ObservationView& view, int64_t stretch_steps, size_t count,
-                     double* values) {
-  constexpr size_t kPerWord = sizeof(uint64_t) / sizeof(T);
-  constexpr T kLargest = std::numeric_limits<T>::max();
-  HWY_ALIGN int64_t offsets[kGroup];
-  for (int lane = 0; lane < kGroup; ++lane) offsets[lane] = lane * stretch_steps * view.row_bytes();
-  const Vec mark = Splat(view.largest_is_missing ? kLargest : -1.0);
-  for (int lane = 0; lane < kGroup; lane += kLanes) {
-    for (size_t i = 0; i < count; i += kPerWord) {
-      const auto* from = static_cast<const std::byte*>(view.data) + i * sizeof(T);
-      auto word = hn::GatherOffset(kWords, reinterpret_cast<const uint64_t*>(from),
-                                   hn::Load(kIndices, offsets + lane));
-#pragma GCC unroll 8
-      for (size_t part = 0; part < kPerWord; ++part) {
-        // In the low bits of 2^52, a whole number is its own mantissa.
-        const Vec low = hn::BitCast(kDoubles, hn::And(word, hn::Set(kWords, kLargest)));
-        const Vec value = hn::Or(low, Splat(0x1p52)) - Splat(0x1p52);
-        Write(hn::IfThenElse(value == mark, Splat(kMissing), value),
-              values + (i + part) * kGroup + lane);
-        word = hn::ShiftRight<8 * sizeof(T)>(word);
-      }
-    }
-  }
-}
-
-void LoadStretches(const ObservationView& view, int columns, int64_t stretch_steps, int steps,
-                   double* values) {
-  const size_t count = steps * columns;
-  if (view.column_map.empty() && count % sizeof(uint64_t) == 0) {
-    if (view.type == ElementType::kUint8) {
-      return UnpackStretches<uint8_t>(view, stretch_steps, count, values);
-    }
-    if (view.type == ElementType::kUint16) {
-      return UnpackStretches<uint16_t>(view, stretch_steps, count, values);
-    }
-  }
-  for (int lane = 0; lane < kGroup; ++lane) {
-    ConvertAnyType<kGroup>(view.Slice(lane * stretch_steps, steps), columns, values + lane);
-  }
-}
-
 Screening Screen(const double* values, size_t count, const Domain& domain) {
   const Vec lowest = Splat(domain.lowest), highest = Splat(domain.highest);
   const bool whole_numbers = domain.whole_numbers;
@@ -124,6 +81,55 @@ Screening Screen(const double* values, size_t count, const Domain& domain) {
   return {Any(missing), Any(outside) || (Any(missing) && !domain.may_be_missing)};
 }
 
+// Symbols and counts come as small unsigned integers. This reads 64 bits of each stretch at a time,
+// and peels the elements off all stretches at once. Returns the largest.
+template <class T>
+double UnpackStretches(const ObservationView& view, int64_t stretch_steps, size_t count,
+                       double* values) {
+  constexpr size_t kPerWord = sizeof(uint64_t) / sizeof(T);
+  // Each word waits where its first element will go.
+  for (int lane = 0; lane < kGroup; ++lane) {
+    const void* from = view.Slice(lane * stretch_steps, 0).data;
+    for (size_t i = 0; i < count / kPerWord; ++i)
+      values[i * kPerWord * kGroup + lane] = ElementAt<double>(from, i);
+  }
+  const Vec element = hn::BitCast(kDoubles, hn::Set(kWords, std::numeric_limits<T>::max()));
+  Vec largest = Splat(0);
+  for (size_t i = 0; i < count; i += kPerWord) {
+    for (int lane = 0; lane < kGroup; lane += kLanes) {
+      auto word = hn::BitCast(kWords, Read(values + i * kGroup + lane));
+      Vec largest_here = Splat(0);
+#pragma GCC unroll 8
+      for (size_t part = 0; part < kPerWord; ++part, word = hn::ShiftRight<8 * sizeof(T)>(word)) {
+        // In the low bits of 2^52, a whole number is its own mantissa.
+        const Vec value =
+            hn::OrAnd(Splat(0x1p52), hn::BitCast(kDoubles, word), element) - Splat(0x1p52);
+        Write(value, values + (i + part) * kGroup + lane);
+        largest_here = hn::Max(largest_here, value);
+      }
+      largest = hn::Max(largest, largest_here);
+    }
+  }
+  return Largest(largest);
+}
+
+Screening LoadStretches(const ObservationView& view, int columns, const Domain& domain,
+                        int64_t stretch_steps, int steps, double* values) {
+  const size_t count = steps * columns;
+  const bool bytes = view.type == ElementType::kUint8;
+  if ((bytes || view.type == ElementType::kUint16) && view.column_map.empty() &&
+      domain.lowest <= 0) {
+    const double largest = bytes ? UnpackStretches<uint8_t>(view, stretch_steps, count, values)
+                                 : UnpackStretches<uint16_t>(view, stretch_steps, count, values);
+    const bool marked = view.largest_is_missing && largest == (bytes ? UINT8_MAX : UINT16_MAX);
+    if (!marked) return {.any_outside = largest > domain.highest};
+  }
+  for (int lane = 0; lane < kGroup; ++lane) {
+    ConvertAnyType<kGroup>(view.Slice(lane * stretch_steps, steps), columns, values + lane);
+  }
+  return HWY_NAMESPACE::Screen(values, count * kGroup, domain);
+}
+
 }  // namespace viterbi::engine::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -138,9 +144,9 @@ void LoadRows(const ObservationView& view, int columns, double* values) {
   HWY_DYNAMIC_DISPATCH(LoadRows)(view, columns, values);
 }
 
-void LoadStretches(const ObservationView& view, int columns, int64_t stretch_steps, int steps,
-                   double* values) {
-  HWY_DYNAMIC_DISPATCH(LoadStretches)(view, columns, stretch_steps, steps, values);
+Screening LoadStretches(const ObservationView& view, int columns, const Domain& domain,
+                        int64_t stretch_steps, int steps, double* values) {
+  return HWY_DYNAMIC_DISPATCH(LoadStretches)(view, columns, domain, stretch_steps, steps, values);
 }
 
 Screening Screen(const double* values, size_t count, const Domain& domain) {

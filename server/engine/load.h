@@ -14,11 +14,6 @@ namespace viterbi::engine {
 // values[step][column], for all of `view`.
 void LoadRows(const ObservationView& view, int columns, double* values);
 
-// values[step][column][stretch], for the first `steps` steps of kGroup stretches of `view` that
-// start `stretch_steps` apart.
-void LoadStretches(const ObservationView& view, int columns, int64_t stretch_steps, int steps,
-                   double* values);
-
 struct Screening {
   bool any_missing = false;
   bool any_outside = false;
@@ -26,5 +21,10 @@ struct Screening {
 
 // Reads up to a group past `count`.
 Screening Screen(const double* values, size_t count, const Domain& domain);
+
+// Loads and screens values[step][column][stretch], for the first `steps` steps (whole runs) of
+// kGroup stretches of `view` that start `stretch_steps` apart.
+Screening LoadStretches(const ObservationView& view, int columns, const Domain& domain,
+                        int64_t stretch_steps, int steps, double* values);
 
 }  // namespace viterbi::engine

@@ -38,8 +38,8 @@ Scorer::Scorer(const Model& model, const Input& input, MemoryMeter* meter)
       block_steps_(std::min<int64_t>(std::max(4, kBlockDoubles / (stride_ + model.columns())),
                                      Pace::PerSlice(model.step_nanos()))),
       stretch_block_steps_(std::clamp(kBlockDoubles / kGroup / (model.states() + model.columns()),
-                                      8, kMaxStretchBlockSteps) /
-                           8 * 8),
+                                      kStretchRunSteps, kMaxStretchBlockSteps) /
+                           kStretchRunSteps * kStretchRunSteps),
       values_(meter),
       scratch_(meter),
       scores_(meter) {}
@@ -89,8 +89,8 @@ absl::Status Scorer::FindBadValue(int64_t step, const ObservationView& view, int
 bool Scorer::ScoreStretches(const ObservationView& view, int64_t stretch_steps, int steps) {
   const size_t count = static_cast<size_t>(steps) * kGroup * emitter_.columns();
   if (!values_.Fit(count + kGroup).ok()) return false;
-  LoadStretches(view, emitter_.columns(), stretch_steps, steps, values_.data());
-  const Screening screening = Screen(values_.data(), count, emitter_.domain());
+  const Screening screening = LoadStretches(view, emitter_.columns(), emitter_.domain(),
+                                            stretch_steps, steps, values_.data());
   if (screening.any_outside ||
       !scratch_.Fit(emitter_.scratch_doubles(steps * kGroup, screening.any_missing)).ok() ||
       !scores_.Fit(steps * kGroup * emitter_.states()).ok()) {

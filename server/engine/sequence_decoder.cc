@@ -26,7 +26,7 @@ class SequenceDecoder::Passes {
   }
 
   absl::Status Start(ObservationView observations, std::span<const Constraint> constraints) {
-    task_ = Run();
+    task_.reset();
     parts_.reset();
     input_.Reset(0);
     input_.Push(observations);
@@ -54,8 +54,20 @@ class SequenceDecoder::Passes {
     return count;
   }
 
+  absl::StatusOr<bool> Advance() {
+    if (!task_ && !posterior_ && !holds_output_ && decoder_.IsShort(input_.end())) {
+      ExactSum score;
+      VITERBI_RETURN_IF_ERROR(decoder_.DecodeShort(input_.end(), score));
+      TakeOutput(score);
+    }
+    if (!task_ && holds_output_) return true;
+    if (!task_) task_ = Run();
+    const bool ended = task_->Resume();
+    VITERBI_RETURN_IF_ERROR(task_->status());
+    return ended;
+  }
+
   Parts& parts() { return *parts_; }
-  Task& task() { return task_; }
   SequenceResult& result() { return result_; }
 
  private:
@@ -66,6 +78,12 @@ class SequenceDecoder::Passes {
   void SwapOutput() {
     if (!n_best_) result_.best.states.swap(decoder_.output().path);
     result_.missing.swap(decoder_.output().missing);
+  }
+
+  void TakeOutput(const ExactSum& score) {
+    SwapOutput();
+    holds_output_ = true;
+    result_.best.log_probability = score.value();
   }
 
   Task Run() {
@@ -84,9 +102,7 @@ class SequenceDecoder::Passes {
         co_await decoder_.SettleAll(last);
       }
     }
-    SwapOutput();
-    holds_output_ = true;
-    result_.best.log_probability = score.value();
+    TakeOutput(score);
 
     if (input_.end() == 0) {
       if (n_best_) result_.n_best.assign(1, result_.best);
@@ -107,7 +123,7 @@ class SequenceDecoder::Passes {
   std::unique_ptr<Parts> parts_;
   SequenceResult result_;
   bool holds_output_ = false;
-  Task task_;
+  std::optional<Task> task_;
 };
 
 SequenceDecoder::SequenceDecoder(std::shared_ptr<const Model> model, const SequenceOptions& options,
@@ -125,11 +141,7 @@ int SequenceDecoder::Split(int workers) { return passes_->Split(workers); }
 
 bool SequenceDecoder::AdvancePart(int part) { return passes_->parts().Advance(part); }
 
-absl::StatusOr<bool> SequenceDecoder::Advance() {
-  const bool ended = passes_->task().Resume();
-  VITERBI_RETURN_IF_ERROR(passes_->task().status());
-  return ended;
-}
+absl::StatusOr<bool> SequenceDecoder::Advance() { return passes_->Advance(); }
 
 SequenceResult& SequenceDecoder::result() { return passes_->result(); }
 

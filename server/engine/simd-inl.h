@@ -36,6 +36,23 @@ HWY_INLINE double Largest(Vec value) { return hn::GetLane(hn::MaxOfLanes(kDouble
 HWY_INLINE double Smallest(Vec value) { return hn::GetLane(hn::MinOfLanes(kDoubles, value)); }
 HWY_INLINE bool Any(Mask mask) { return !hn::AllFalse(kDoubles, mask); }
 
+// a + b, for the inner loop of a max-plus product. AMD's AVX-512 cores run adds and maxima on the
+// same two pipes, so the add goes to the idle multipliers as a × 1 + b, which is just as exact.
+template <class D>
+class Adder {
+ public:
+  HWY_INLINE Adder() : one_(hn::Set(D(), kOne)) {}
+
+  HWY_INLINE hn::Vec<D> operator()(hn::Vec<D> a, hn::Vec<D> b) const {
+    return HWY_ARCH_X86 && hn::MaxLanes(D()) == kGroup ? hn::MulAdd(a, one_, b) : a + b;
+  }
+
+ private:
+  // Hidden from the compiler, which would simplify it away.
+  static inline volatile const double kOne = 1;
+  hn::Vec<D> one_;
+};
+
 HWY_INLINE Vec ToGrid(Vec value) {
   return hn::Round(value * Splat(kGridScale)) * Splat(1 / kGridScale);
 }

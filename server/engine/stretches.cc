@@ -14,9 +14,10 @@ Stretches::Stretches(const Model& model, Record record, Scorer& scorer, MemoryMe
       buffer_(meter) {}
 
 bool Stretches::Advance(const ObservationView& view, Recurrence::Run& run) {
-  stretch_steps_ = view.steps / kGroup;
+  stretch_steps_ = view.steps / kGroup / kStretchRunSteps * kStretchRunSteps;
   // A rerun can stop only after a block, so short stretches get short blocks.
-  block_steps_ = std::clamp<int64_t>(stretch_steps_ / 64 * 8, 8, scorer_.stretch_block_steps());
+  block_steps_ = std::clamp<int64_t>(stretch_steps_ / 64 * kStretchRunSteps, kStretchRunSteps,
+                                     scorer_.stretch_block_steps());
   blocks_ = (stretch_steps_ + block_steps_ - 1) / block_steps_;
   run.steps = 0;
   if (!buffer_.Fit((2 + blocks_) * (row_doubles_ + kGroup)).ok()) return false;

@@ -58,6 +58,8 @@ struct StepBlock {
   Backoff* backoff;
 };
 
+// A StretchBlock is a whole number of runs.
+inline constexpr int kStretchRunSteps = 8;
 inline constexpr int kMaxStretchBlockSteps = 64;
 
 // Consecutive steps of each of kGroup stretches of a sequence, one stretch to a lane.

@@ -112,7 +112,7 @@ TEST(Posterior, MatchesThePlainTwinOnEveryShape) {
     }
   }
   // Long enough that segments are recomputed.
-  ExpectPlainSums(MakeProblem({.states = 3, .steps = 150'000, .shape = Shape::kSticky}));
+  ExpectPlainSums(MakeProblem({.states = 3, .steps = 220'000, .shape = Shape::kSticky}));
 }
 
 TEST_P(EverySimdTarget, AStateThatFallsFarBehindCanStillWin) {
@@ -124,7 +124,7 @@ TEST_P(EverySimdTarget, AStateThatFallsFarBehindCanStillWin) {
 }
 
 TEST(Posterior, ConfidenceHoldsNoTable) {
-  constexpr int kStates = 32, kSteps = 400'000;
+  constexpr int kStates = 32, kSteps = 600'000;
   const Problem problem = MakeProblem({.states = kStates, .steps = 1});
   const auto model = std::make_shared<Model>(problem.initial, problem.final,
                                              MakeTransitions(kStates, problem.transitions),

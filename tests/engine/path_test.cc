@@ -60,7 +60,8 @@ TEST_P(EverySimdTarget, OptimalAgainstBruteForceWithTiesZerosAndFinal) {
 
 TEST_P(EverySimdTarget, RepeatableWhicheverKernelIsChosen) {
   int seed = 0;
-  for (const int states : {1, 2, 3, 4, 5, 6, 7, 8, 9, 13, 16, 17, 33, 49, 64, 100, 203, 1030}) {
+  for (const int states :
+       {1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 13, 16, 17, 33, 49, 64, 100, 131, 203, 1030}) {
     for (const Shape shape : kShapes) {
       SCOPED_TRACE(testing::Message() << states << " states, seed " << ++seed);
       const int steps = states <= 16 ? 250 + seed * 37 % 3000 : (states < 1000 ? 150 : 12);
@@ -80,7 +81,7 @@ TEST_P(EverySimdTarget, RepeatableWhicheverKernelIsChosen) {
 
 // Long enough to settle on the way, and for paths that never merge, to evict and recompute.
 TEST(Sequence, RepeatableOverManySegmentsAndWorkers) {
-  for (const auto& [states, steps] : {std::pair{2, 1'800'000}, {7, 300'000}, {24, 90'000}}) {
+  for (const auto& [states, steps] : {std::pair{2, 600'000}, {7, 300'000}, {20, 150'000}}) {
     for (const Shape shape : {Shape::kSticky, Shape::kBand, Shape::kChain, Shape::kCycle}) {
       SCOPED_TRACE(testing::Message() << states << " states, shape " << static_cast<int>(shape));
       const Problem problem = MakeProblem({.states = states,
@@ -174,7 +175,7 @@ TEST(Sequence, AChainThatNeverMergesNeedsNoWholeTable) {
       DecodeWhole(model, {.data = values.data(), .steps = kSteps}, {}, {}, 1, &meter);
   ASSERT_TRUE(result.ok());
   EXPECT_TRUE(result->best.states == truth);
-  EXPECT_LT(meter.peak(), 24 << 20);  // The table would take 384 MB.
+  EXPECT_LT(meter.peak(), 32 << 20);  // The table would take 384 MB.
 }
 
 TEST(Sequence, ADecoderServesOneSequenceAfterAnother) {

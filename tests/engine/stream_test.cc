@@ -54,12 +54,12 @@ TEST(Stream, SettledIsFinalAndComesAsSoonAsAllPathsAgree) {
 
 // Two halves that never meet, until one dies long after their records were evicted.
 TEST(Stream, SettlesAcrossEvictedSegments) {
-  constexpr int kStates = 64, kSteps = 40'000;
+  constexpr int kStates = 64, kSteps = 60'000;
   Problem problem = MakeProblem({.states = kStates, .steps = kSteps, .shape = Shape::kBand});
   for (int i = 0; i < kStates * kStates; ++i) {
     if (i / kStates / 32 != i % kStates / 32) problem.transitions[i] = kImpossible;
   }
-  std::fill_n(&problem.scores[36'000 * kStates], 32, kImpossible);
+  std::fill_n(&problem.scores[56'000 * kStates], 32, kImpossible);
   ExpectExactSettling(problem, 5000);
 }
 

@@ -87,23 +87,46 @@ struct Full {
 
   template <class In>
   static HWY_INLINE Vec Score(const In& in, int columns, size_t first) {
-    double* centred = in.temporaries;
+    if constexpr (!In::kMayBeMissing) {
+      return Unrolled<8>(in, columns, first);
+    } else {
+      const Vec sum = Complete<0>(in, columns, first);
+      const Mask incomplete = hn::IsNaN(sum);
+      if (!Any(incomplete)) return sum;
+      return hn::IfThenElse(incomplete,
+                            Marginal(in, columns, first + 1 + columns + Triangle(columns)), sum);
+    }
+  }
+
+  // The loops over a small triangle are too short to run well, so each size has its own code.
+  template <int kColumns, class In>
+  static HWY_INLINE Vec Unrolled(const In& in, int columns, size_t first) {
+    if constexpr (kColumns == 1) {
+      return Complete<0>(in, columns, first);
+    } else {
+      if (columns == kColumns) return Complete<kColumns>(in, kColumns, first);
+      return Unrolled<kColumns - 1>(in, columns, first);
+    }
+  }
+
+  // With kColumns 0, it leaves the centred values in the temporaries.
+  template <int kColumns, class In>
+  static HWY_INLINE Vec Complete(const In& in, int columns, size_t first) {
+    Vec in_registers[kColumns + 1];
+    Vec* centred = kColumns == 0 ? reinterpret_cast<Vec*>(in.temporaries) : in_registers;
     size_t factor = first + 1 + columns;
     Vec sum = in.parameter(first);
-    for (int row = 0; row < columns; ++row) {
-      const Vec own = in.value(row) - in.parameter(first + 1 + row);
-      Write(own, centred + row * kGroup);
-      Vec z = own * in.parameter(factor + row);
-      for (int i = 0; i < row; ++i) {
-        z = hn::MulAdd(Read(centred + i * kGroup), in.parameter(factor + i), z);
-      }
+    const auto add_row = [&](int row) HWY_ATTR __attribute__((always_inline)) {
+      centred[row] = in.value(row) - in.parameter(first + 1 + row);
+      Vec z = centred[row] * in.parameter(factor + row);
+#pragma GCC unroll 8
+      for (int i = 0; i < row; ++i) z = hn::MulAdd(centred[i], in.parameter(factor + i), z);
       factor += row + 1;
       sum = hn::NegMulAdd(z, z, sum);
-    }
-    if constexpr (In::kMayBeMissing) {
-      const Mask incomplete = hn::IsNaN(sum);
-      if (Any(incomplete)) sum = hn::IfThenElse(incomplete, Marginal(in, columns, factor), sum);
-    }
+    };
+#pragma GCC unroll 8
+    for (int row = 0; row < kColumns; ++row) add_row(row);
+    for (int row = kColumns; row < columns; ++row) add_row(row);
     return sum;
   }
 
@@ -112,30 +135,30 @@ struct Full {
   // reciprocal pivot of 0, which takes it out of every later row.
   template <class In>
   static Vec Marginal(const In& in, int columns, size_t covariance) {
-    double* z = in.temporaries;  // Holds the centred values on entry.
-    double* factor = z + columns * kGroup;
+    Vec* z = reinterpret_cast<Vec*>(in.temporaries);  // Holds the centred values on entry.
+    Vec* factor = z + columns;
     Vec sum = Splat(0);
     for (int row = 0; row < columns; ++row) {
-      double* own = factor + Triangle(row) * kGroup;
+      Vec* own = factor + Triangle(row);
       const Vec variance = in.parameter(covariance + Triangle(row) + row);
       Vec pivot = variance;
-      Vec residual = Read(z + row * kGroup);
+      Vec residual = z[row];
       for (int earlier = 0; earlier < row; ++earlier) {
-        const double* other = factor + Triangle(earlier) * kGroup;
+        const Vec* other = factor + Triangle(earlier);
         Vec entry = in.parameter(covariance + Triangle(row) + earlier);
         for (int i = 0; i < earlier; ++i) {
-          entry = hn::NegMulAdd(Read(own + i * kGroup), Read(other + i * kGroup), entry);
+          entry = hn::NegMulAdd(own[i], other[i], entry);
         }
-        entry = entry * Read(other + earlier * kGroup);
-        Write(entry, own + earlier * kGroup);
+        entry = entry * other[earlier];
+        own[earlier] = entry;
         pivot = hn::NegMulAdd(entry, entry, pivot);
-        residual = hn::NegMulAdd(entry, Read(z + earlier * kGroup), residual);
+        residual = hn::NegMulAdd(entry, z[earlier], residual);
       }
       pivot = hn::Max(pivot, variance * Splat(1e-15));
       const Vec reciprocal = Splat(1) / hn::Sqrt(pivot);
       const Vec whitened = residual * reciprocal;
-      Write(in.IfObserved(row, reciprocal), own + row * kGroup);
-      Write(in.IfObserved(row, whitened), z + row * kGroup);
+      own[row] = in.IfObserved(row, reciprocal);
+      z[row] = in.IfObserved(row, whitened);
       const Vec twice = hn::MulAdd(whitened, whitened, LogOf(pivot));
       sum = sum - in.IfObserved(row, hn::MulAdd(twice, Splat(0.5), Splat(kLogRootTwoPi)));
     }

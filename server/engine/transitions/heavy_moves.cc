@@ -8,18 +8,14 @@ namespace viterbi::engine {
 HeavyMoves::HeavyMoves(const Columns& columns)
     : states_(columns.states()),
       rounds_(kRounds * states_),
-      stay_(Padded(states_), kImpossible),
       heaviest_(Padded(states_), kImpossible) {
   constexpr size_t kRanked = kRounds * kPerRound + 1;
   std::vector<std::pair<double, StateId>> moves;
   for (StateId target = 0; target < columns.states(); ++target) {
     moves.clear();
     for (size_t i = columns.starts[target]; i < columns.starts[target + 1]; ++i) {
-      if (columns.sources[i] == target) {
-        stay_[target] = columns.log_weights[i];
-      } else {
+      if (columns.sources[i] != target)
         moves.emplace_back(columns.log_weights[i], columns.sources[i]);
-      }
     }
     if (moves.size() < kRanked) moves.resize(kRanked, {kImpossible, 0});
     std::partial_sort(moves.begin(), moves.begin() + kRanked, moves.end(),
@@ -34,6 +30,23 @@ HeavyMoves::HeavyMoves(const Columns& columns)
       round.rest = moves[(index + 1) * kPerRound].first;
     }
   }
+}
+
+size_t HeavyMoves::Try(int index, double floor, const double* row, double* next,
+                       std::span<uint32_t> targets) const {
+  const Round* rounds = &rounds_[index * states_];
+  size_t count = 0;
+  for (const size_t target : targets) {
+    const Round& round = rounds[target];
+    double best = next[target];
+#pragma GCC unroll 8
+    for (int i = 0; i < kPerRound; ++i)
+      best = std::max(best, row[round.sources[i]] + round.log_weights[i]);
+    next[target] = best;
+    targets[count] = target;
+    count += best < floor + round.rest;
+  }
+  return count;
 }
 
 }  // namespace viterbi::engine

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "server/engine/aligned.h"
@@ -10,9 +11,21 @@ namespace viterbi::engine {
 // Each target's heaviest moves from other states, in rounds, with a bound on all lighter ones.
 class HeavyMoves {
  public:
-  static constexpr int kRounds = 4;
-  static constexpr int kPerRound = 8;
+  static constexpr int kRounds = 8;
+  static constexpr int kPerRound = 4;
 
+  explicit HeavyMoves(const Columns& columns);
+
+  // A padded row of each state's heaviest move.
+  const double* heaviest() const { return heaviest_.data(); }
+  size_t bytes() const { return BytesOf(rounds_, heaviest_); }
+
+  // Raises next[target] by a round of moves for each of `targets`. Keeps in `targets` those that a
+  // later move from a source at `floor` might raise further, and returns their number.
+  size_t Try(int index, double floor, const double* row, double* next,
+             std::span<uint32_t> targets) const;
+
+ private:
   // Filled up with impossible moves.
   struct Round {
     double log_weights[kPerRound];
@@ -21,18 +34,8 @@ class HeavyMoves {
     double rest;
   };
 
-  explicit HeavyMoves(const Columns& columns);
-
-  const Round& round(int index, StateId target) const { return rounds_[index * states_ + target]; }
-  // Padded rows: each state's weight of staying, and its heaviest other move.
-  const double* stay() const { return stay_.data(); }
-  const double* heaviest() const { return heaviest_.data(); }
-  size_t bytes() const { return BytesOf(rounds_, stay_, heaviest_); }
-
- private:
   size_t states_;
   std::vector<Round> rounds_;
-  AlignedDoubles stay_;
   AlignedDoubles heaviest_;
 };
 

@@ -17,9 +17,10 @@ namespace viterbi::engine::HWY_NAMESPACE {
 // Keeps argmax out of the inner loop: a step's record is the row before it, and a predecessor is
 // searched for later, only for the states on a path. Kernel defines
 //
-//   // next[j] = max over i of (row[i] + log_weight[i][j]), padding included.
-//   void MaxStep(const double* row, double* next, const StepBlock& block) const;
-//   StateId BestPredecessor(const double* row, StateId target) const;
+//   // next[j] = max over i of (row[i] + log_weight[i][j]), padding included. Where
+//   // scores[j] is impossible, anything lower will do.
+//   void MaxStep(const double* row, const double* scores, double* next, const StepBlock& block)
+//   const; StateId BestPredecessor(const double* row, StateId target) const;
 template <class Kernel>
 class RowKernel : public Transitions {
  public:
@@ -34,7 +35,7 @@ class RowKernel : public Transitions {
     const double* scores = block.scores;
     for (int step = 0; step < block.steps; ++step, row += length, scores += length) {
       double* next = step + 1 < block.steps ? row + length : block.row;
-      kernel().MaxStep(row, next, block);
+      kernel().MaxStep(row, scores, next, block);
       if (!AddScores(scores, length, next, *block.total)) return step;
     }
     return block.steps;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "server/engine/transitions/kernels.h"
 #include "server/engine/transitions/vector_cover.h"
@@ -15,41 +16,62 @@ namespace viterbi::engine::HWY_NAMESPACE {
 class Sparse : public RowKernel<Sparse> {
  public:
   explicit Sparse(const Columns& columns)
-      : RowKernel(columns.states()), columns_(columns), cover_(columns) {}
+      : RowKernel(columns.states()), columns_(columns), cover_(columns) {
+    step_nanos_ = 20 + 0.1 * states() + 0.6 * cover_.leftovers.size();
+    for (const VectorCover::Batch batch : cover_.batches)
+      step_nanos_ += 1.8 * (batch.diagonals + batch.fans_per_group);
+  }
 
   size_t bytes() const override {
     return sizeof(*this) + cover_.bytes() +
            BytesOf(columns_.starts, columns_.sources, columns_.log_weights);
   }
-  double step_nanos() const override {
-    return 20 + 0.1 * states() + 0.45 * cover_.sources.size() + 0.6 * cover_.leftovers.size();
-  }
+  size_t scratch_bytes() const override { return (stride() + 2 * kBatch) * sizeof(double); }
+  double step_nanos() const override { return step_nanos_; }
   double predecessor_nanos() const override { return 4 + 0.7 * columns_.sources.size() / states(); }
 
-  HWY_INLINE void MaxStep(const double* HWY_RESTRICT row, double* HWY_RESTRICT next,
-                          const StepBlock& /*block*/) const {
-    constexpr int kVectors = kGroup / kLanes;
-    const StateId* source = cover_.sources.data();
+  HWY_INLINE void MaxStep(const double* HWY_RESTRICT row, const double* /*scores*/,
+                          double* HWY_RESTRICT next, const StepBlock& block) const {
+    constexpr int kPerGroup = kGroup / kLanes;
+    constexpr int kVectors = kBatch / kLanes;
+    // A diagonal may reach past either end of the row.
+    auto* wide_row = reinterpret_cast<double*>(block.scratch);
+    const int length = stride();
+    for (int k = 0; k < kBatch; k += kLanes) {
+      Write(Splat(kImpossible), wide_row + k);
+      Write(Splat(kImpossible), wide_row + kBatch + length + k);
+    }
+    for (int k = 0; k < length; k += kLanes) Write(Read(row + k), wide_row + kBatch + k);
+
+    const Adder<Doubles> add;
+    const VectorCover::Term* terms = cover_.terms.data();
     const double* weights = cover_.log_weights.data();
     double* to = next;
-    for (const VectorCover::Group group : cover_.groups) {
+    const double* end = next + length;
+    for (const VectorCover::Batch batch : cover_.batches) {
       Vec best[kVectors];
-#pragma GCC unroll 8
+#pragma GCC unroll 16
       for (int v = 0; v < kVectors; ++v) best[v] = Splat(kImpossible);
-      for (const StateId* end = source + group.diagonals; source != end; ++source) {
-#pragma GCC unroll 8
-        for (int v = 0; v < kVectors; ++v, weights += kLanes) {
-          best[v] = hn::Max(best[v], Read(row + *source + v * kLanes) + Read(weights));
+      for (int i = 0; i < batch.diagonals; ++i, ++terms) {
+        const double* sources = wide_row + terms->source();
+        const double* own = weights + terms->weights();
+#pragma GCC unroll 16
+        for (int v = 0; v < kVectors; ++v) {
+          best[v] = hn::Max(best[v], add(Read(sources + v * kLanes), Read(own + v * kLanes)));
         }
       }
-      for (const StateId* end = source + group.fans; source != end; ++source) {
-#pragma GCC unroll 8
-        for (int v = 0; v < kVectors; ++v, weights += kLanes) {
-          best[v] = hn::Max(best[v], Splat(row[*source]) + Read(weights));
+      for (int i = 0; i < batch.fans_per_group; ++i, terms += VectorCover::kBatchGroups) {
+#pragma GCC unroll 16
+        for (int v = 0; v < kVectors; ++v) {
+          const VectorCover::Term term = terms[v / kPerGroup];
+          const Vec own = Read(weights + term.weights() + v % kPerGroup * kLanes);
+          best[v] = hn::Max(best[v], add(Splat(wide_row[term.source()]), own));
         }
       }
-#pragma GCC unroll 8
-      for (int v = 0; v < kVectors; ++v, to += kLanes) Write(best[v], to);
+#pragma GCC unroll 16
+      for (int v = 0; v < kVectors; ++v) {
+        if (to != end) Write(best[v], std::exchange(to, to + kLanes));
+      }
     }
     for (const Edge& move : cover_.leftovers) {
       next[move.target] = std::max(next[move.target], row[move.source] + move.log_weight);
@@ -86,12 +108,15 @@ class Sparse : public RowKernel<Sparse> {
   }
 
  private:
+  static constexpr int kBatch = VectorCover::kBatch;
+
   double ScoreOf(const double* row, size_t move) const {
     return row[columns_.sources[move]] + columns_.log_weights[move];
   }
 
   Columns columns_;
   VectorCover cover_;
+  double step_nanos_;
 };
 
 std::unique_ptr<const Transitions> MakeSparse(const Columns& columns) {

@@ -3,53 +3,73 @@
 
 #include "server/engine/transitions/heavy_moves.h"
 #include "server/engine/transitions/kernels.h"
-#include "server/engine/transitions/tiles.h"
+#include "server/engine/transitions/margins.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "server/engine/transitions/tiled.cc"
 #include "hwy/foreach_target.h"
 // These must follow foreach_target.h.
 #include "server/engine/transitions/row_kernel-inl.h"
+#include "server/engine/transitions/tiled_matrix-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace viterbi::engine::HWY_NAMESPACE {
 
-// Below this, bounds cost more than they save.
-constexpr int kMinStatesToPrune = 96;
+// Margins are the cheaper test, and heavy moves the stronger.
+constexpr int kMaxStatesForMargins = 128;
 
+struct OneFloor {
+  HWY_INLINE Vec operator()(size_t /*state*/) const { return Splat(floor); }
+  double floor;
+};
+
+struct OwnFloors {
+  HWY_INLINE Vec operator()(size_t state) const { return Read(floors + state); }
+  const double* floors;
+};
+
+// Tries only the sources that can win. All pruning here is exact.
 class Tiled : public RowKernel<Tiled> {
  public:
   explicit Tiled(const Columns& columns)
-      : RowKernel(columns.states()),
-        tiles_(columns),
-        by_source_(tiles_.cells(), kImpossible),
-        by_target_(tiles_.cells(), kImpossible) {
-    for (const Tiles::Tile& tile : tiles_.all()) Fill(tile, columns);
+      : RowKernel(columns.states()), matrix_(columns), stay_(stride(), kImpossible) {
+    for (int state = 0; state < states(); ++state) {
+      for (size_t i = columns.starts[state]; i < columns.starts[state + 1]; ++i) {
+        if (columns.sources[i] == state) stay_[state] = columns.log_weights[i];
+      }
+    }
     // In a band, each stretch of states has its own leaders, and one bound cannot serve all.
-    const bool dense = 2 * tiles_.cells() > static_cast<size_t>(states()) * states();
-    if (dense && states() >= kMinStatesToPrune) heavy_.emplace(columns);
+    if (2 * matrix_.cells() <= static_cast<size_t>(states()) * states()) return;
+    if (states() <= kMaxStatesForMargins) {
+      margins_.emplace(columns);
+    } else {
+      heavy_.emplace(columns);
+    }
   }
 
   size_t bytes() const override {
-    return sizeof(*this) + tiles_.bytes() + BytesOf(by_source_, by_target_) +
+    return sizeof(*this) + matrix_.bytes() + BytesOf(stay_) + (margins_ ? margins_->bytes() : 0) +
            (heavy_ ? heavy_->bytes() : 0);
   }
-  size_t scratch_bytes() const override { return 2 * (stride() + kGroup) * sizeof(int64_t); }
-  double step_nanos() const override { return 20 + tiles_.cells() * kTiledCellNanos; }
-  double predecessor_nanos() const override { return 10 + 0.1 * tiles_.cells() / stride(); }
+  size_t scratch_bytes() const override { return Sources::ScratchBytes(stride()); }
+  double step_nanos() const override { return 20 + matrix_.cells() * kTiledCellNanos; }
+  double predecessor_nanos() const override { return 10 + 0.1 * matrix_.cells() / stride(); }
 
-  HWY_INLINE void MaxStep(const double* row, double* next, const StepBlock& block) const {
-    if (heavy_) {
-      if (block.backoff->ready()) return PrunedStep(row, next, block);
-      block.backoff->Waited(1);
+  HWY_INLINE void MaxStep(const double* row, const double* scores, double* next,
+                          const StepBlock& block) const {
+    if ((margins_ || heavy_) && block.backoff->ready()) {
+      const size_t cells = margins_ ? StepByMargins(row, scores, next, block.scratch)
+                                    : StepByHeavyMoves(row, scores, next, block.scratch);
+      return block.backoff->Report(cells < matrix_.cells(), 1);
     }
-    MaxOverSourcesAbove(kImpossible, row, next, block.scratch);
+    block.backoff->Waited(1);
+    MaxOver(Sources::Above(OneFloor{kImpossible}, row, stride(), block.scratch), row, scores, next);
   }
 
   HWY_INLINE StateId BestPredecessor(const double* row, StateId target) const {
-    const Vec best = Splat(BestInto(row, target));
-    const double* weights = ColumnOf(target);
-    for (const Tiles::Range& range : tiles_.Of(target).ranges) {
+    const Vec best = Splat(matrix_.BestInto(row, target));
+    const double* weights = matrix_.ColumnOf(target);
+    for (const Tiles::Range& range : matrix_.RangesOf(target)) {
       for (int source = range.first; source < range.end; source += kLanes, weights += kLanes) {
         const Mask found = Read(row + source) + Read(weights) == best;
         if (Any(found)) return source + hn::FindFirstTrue(kDoubles, found);
@@ -60,9 +80,9 @@ class Tiled : public RowKernel<Tiled> {
 
   void FindRivals(const double* row, StateId target, double max_loss,
                   std::vector<Rival>& rivals) const override {
-    const double best = BestInto(row, target);
-    const double* weights = ColumnOf(target);
-    for (const Tiles::Range& range : tiles_.Of(target).ranges) {
+    const double best = matrix_.BestInto(row, target);
+    const double* weights = matrix_.ColumnOf(target);
+    for (const Tiles::Range& range : matrix_.RangesOf(target)) {
       for (int source = range.first; source < range.end; source += kLanes, weights += kLanes) {
         if (!Any(Splat(best) - (Read(row + source) + Read(weights)) <= Splat(max_loss))) continue;
         for (int i = 0; i < kLanes; ++i) {
@@ -74,8 +94,8 @@ class Tiled : public RowKernel<Tiled> {
   }
 
   void ListIncoming(StateId target, std::vector<Edge>& edges) const override {
-    const double* weight = ColumnOf(target);
-    for (const Tiles::Range& range : tiles_.Of(target).ranges) {
+    const double* weight = matrix_.ColumnOf(target);
+    for (const Tiles::Range& range : matrix_.RangesOf(target)) {
       for (int source = range.first; source < range.end; ++source, ++weight) {
         if (*weight != kImpossible) edges.push_back({source, target, *weight});
       }
@@ -83,88 +103,31 @@ class Tiled : public RowKernel<Tiled> {
   }
 
  private:
-  void Fill(const Tiles::Tile& tile, const Columns& columns) {
-    const int targets = std::min(tile.width, states() - tile.first_target);
-    for (size_t column = 0; column < static_cast<size_t>(targets); ++column) {
-      const Tiles::Range* range = tile.ranges.data();
-      size_t before = 0;
-      const size_t* start = &columns.starts[tile.first_target + column];
-      for (size_t i = start[0]; i < start[1]; ++i) {
-        for (; columns.sources[i] >= range->end; ++range) before += range->end - range->first;
-        const size_t place = before + columns.sources[i] - range->first;
-        by_source_[tile.offset + place * tile.width + column] = columns.log_weights[i];
-        by_target_[tile.offset + column * tile.sources + place] = columns.log_weights[i];
-      }
-    }
+  HWY_NOINLINE void MaxOver(const Sources& sources, const double* row, const double* scores,
+                            double* next) const {
+    matrix_.MaxOver(sources, row, scores, next);
   }
 
-  const double* ColumnOf(StateId target) const {
-    const Tiles::Tile& tile = tiles_.Of(target);
-    return by_target_.data() + tile.offset +
-           static_cast<size_t>(target - tile.first_target) * tile.sources;
+  HWY_INLINE Vec WithStaying(const double* row, double* next, int k) const {
+    const Vec best = hn::Max(Read(next + k), Read(row + k) + Read(&stay_[k]));
+    Write(best, next + k);
+    return best;
   }
 
-  HWY_INLINE double BestInto(const double* row, StateId target) const {
-    const double* weights = ColumnOf(target);
-    Vec best = Splat(kImpossible);
-    for (const Tiles::Range& range : tiles_.Of(target).ranges) {
-      for (int source = range.first; source < range.end; source += kLanes, weights += kLanes) {
-        best = hn::Max(best, Read(row + source) + Read(weights));
-      }
-    }
-    return Largest(best);
-  }
+  // Both pruned steps return their cost, in cells of the plain step.
 
-  // The step, over only the sources that score above `floor`. Returns how many do.
-  int MaxOverSourcesAbove(double floor, const double* row, double* next, std::byte* scratch) const {
-    // The chosen sources, and how many of them come before each group.
-    auto* chosen = reinterpret_cast<int64_t*>(scratch);
-    int64_t* before = chosen + stride() + kGroup;
-    int64_t count = 0;
-    auto sources = hn::Iota(kIndices, 0);
-    for (int group = 0; group < stride() / kGroup; ++group) {
-      before[group] = count;
-      for (int lane = 0; lane < kGroup; lane += kLanes) {
-        const auto above =
-            hn::RebindMask(kIndices, Read(row + group * kGroup + lane) > Splat(floor));
-        hn::StoreU(hn::Compress(sources, above), kIndices, chosen + count);
-        count += hn::CountTrue(kIndices, above);
-        sources = sources + hn::Set(kIndices, kLanes);
-      }
+  HWY_INLINE size_t StepByMargins(const double* row, const double* scores, double* next,
+                                  std::byte* scratch) const {
+    // Any leader will do, so this takes the one that needs no branch.
+    Vec leaders = Splat(0), states = hn::Iota(kDoubles, 0);
+    for (int k = 0; k < stride(); k += kLanes, states = states + Splat(kLanes)) {
+      leaders = hn::IfThenElse(Read(row + k) == Splat(0), states, leaders);
     }
-    before[stride() / kGroup] = count;
-    for (const Tiles::Tile& tile : tiles_.all()) {
-      if (tile.width == 4 * kGroup) MaxOverTile<4 * kGroup>(tile, row, chosen, before, next);
-      if (tile.width == 3 * kGroup) MaxOverTile<3 * kGroup>(tile, row, chosen, before, next);
-      if (tile.width == 2 * kGroup) MaxOverTile<2 * kGroup>(tile, row, chosen, before, next);
-      if (tile.width == kGroup) MaxOverTile<kGroup>(tile, row, chosen, before, next);
-    }
-    return count;
-  }
-
-  template <int kWidth>
-  HWY_INLINE void MaxOverTile(const Tiles::Tile& tile, const double* row, const int64_t* chosen,
-                              const int64_t* before, double* next) const {
-    constexpr int kVectors = kWidth / kLanes;
-    Vec best[kVectors];
-#pragma GCC unroll 32
-    for (int v = 0; v < kVectors; ++v) best[v] = Splat(kImpossible);
-    const double* weights = by_source_.data() + tile.offset;
-    for (const Tiles::Range& range : tile.ranges) {
-      const int64_t* end = chosen + before[static_cast<size_t>(range.end) / kGroup];
-      for (const int64_t* source = chosen + before[static_cast<size_t>(range.first) / kGroup];
-           source != end; ++source) {
-        const Vec score = Splat(row[*source]);
-        const double* from = weights + (*source - range.first) * kWidth;
-#pragma GCC unroll 32
-        for (int v = 0; v < kVectors; ++v) {
-          best[v] = hn::Max(best[v], score + Read(from + v * kLanes));
-        }
-      }
-      weights += static_cast<size_t>(range.end - range.first) * kWidth;
-    }
-#pragma GCC unroll 32
-    for (int v = 0; v < kVectors; ++v) Write(best[v], next + tile.first_target + v * kLanes);
+    const OwnFloors floors{margins_->floors(static_cast<StateId>(Largest(leaders)))};
+    const Sources sources = Sources::Above(floors, row, stride(), scratch);
+    MaxOver(sources, row, scores, next);
+    for (int k = 0; k < stride(); k += kLanes) WithStaying(row, next, k);
+    return sources.count * stride() + 600;
   }
 
   // A score that a few dozen states beat: the least of the leaders of some interleaved subsets.
@@ -179,55 +142,35 @@ class Tiled : public RowKernel<Tiled> {
     return Smallest(least);
   }
 
-  // Exact pruning. The best few sources are tried against every target. No other source scores
-  // above `floor`, so a target is done once its best so far reaches `floor` plus the weight of its
-  // heaviest untried move. Rounding is monotonic, so the bound needs no margin.
-  void PrunedStep(const double* row, double* next, const StepBlock& block) const {
+  // The best few sources are tried against every target. No other source scores above `floor`, so
+  // a target is done once its best so far reaches `floor` plus the weight of its heaviest untried
+  // move. Rounding is monotonic, so the bound needs no margin.
+  size_t StepByHeavyMoves(const double* row, const double* scores, double* next,
+                          std::byte* scratch) const {
     const double floor = ShortlistFloor(row);
-    const int shortlisted = MaxOverSourcesAbove(floor, row, next, block.scratch);
-    // In cells of the plain step.
-    size_t cost = static_cast<size_t>(shortlisted) * states();
-    auto* unfinished = reinterpret_cast<int64_t*>(block.scratch);
+    const Sources shortlist = Sources::Above(OneFloor{floor}, row, stride(), scratch);
+    MaxOver(shortlist, row, scores, next);
+    size_t cells = shortlist.count * stride();
+
+    auto* unfinished = reinterpret_cast<uint32_t*>(scratch);
     size_t count = 0;
     for (int k = 0; k < stride(); k += kLanes) {
-      const Vec best = hn::Max(Read(next + k), Read(row + k) + Read(heavy_->stay() + k));
-      Write(best, next + k);
-      const auto open =
-          hn::RebindMask(kIndices, best < Splat(floor) + Read(heavy_->heaviest() + k));
-      hn::StoreU(hn::Compress(hn::Iota(kIndices, k), open), kIndices, unfinished + count);
-      count += hn::CountTrue(kIndices, open);
+      const Mask may_gain = WithStaying(row, next, k) < Splat(floor) + Read(heavy_->heaviest() + k);
+      count += ListLanes(hn::And(may_gain, Read(scores + k) > Splat(kImpossible)), k,
+                         unfinished + count);
     }
     for (int index = 0; index < HeavyMoves::kRounds && count > 0; ++index) {
-      cost += count * HeavyMoves::kPerRound * 10;
-      count = TryHeavyMoves(index, floor, row, next, {unfinished, count});
+      cells += count * HeavyMoves::kPerRound * 12;
+      count = heavy_->Try(index, floor, row, next, {unfinished, count});
     }
-    for (size_t i = 0; i < count; ++i) next[unfinished[i]] = BestInto(row, unfinished[i]);
-    cost += count * 2 * states();
-    block.backoff->Report(cost < tiles_.cells(), 1);
+    for (size_t i = 0; i < count; ++i) next[unfinished[i]] = matrix_.BestInto(row, unfinished[i]);
+    return cells + count * 2 * stride();
   }
 
-  // Keeps in `targets` those that are still not done, and returns their number.
-  size_t TryHeavyMoves(int index, double floor, const double* row, double* next,
-                       std::span<int64_t> targets) const {
-    size_t count = 0;
-    for (const int64_t target : targets) {
-      const HeavyMoves::Round& round = heavy_->round(index, target);
-      double best = next[target];
-#pragma GCC unroll 8
-      for (int i = 0; i < HeavyMoves::kPerRound; ++i) {
-        best = std::max(best, row[round.sources[i]] + round.log_weights[i]);
-      }
-      next[target] = best;
-      targets[count] = target;
-      count += best < floor + round.rest;
-    }
-    return count;
-  }
-
-  Tiles tiles_;
-  // Per tile: [source][target] and [target][source].
-  AlignedDoubles by_source_;
-  AlignedDoubles by_target_;
+  TiledMatrix matrix_;
+  // Each state's weight of staying where it is. Sticky models prune well only with this apart.
+  AlignedDoubles stay_;
+  std::optional<Margins> margins_;
   std::optional<HeavyMoves> heavy_;
 };
 

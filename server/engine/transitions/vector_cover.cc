@@ -1,34 +1,37 @@
 #include "server/engine/transitions/vector_cover.h"
 
 #include <algorithm>
+#include <array>
+#include <iterator>
+#include <utility>
+
+#include "server/engine/transitions/weight_pool.h"
 
 namespace viterbi::engine {
 namespace {
 
-// A term with fewer moves costs more memory than it saves time.
-constexpr ptrdiff_t kMinMovesPerTerm = 3;
+using Terms = std::vector<VectorCover::Term>;
 
-// Turns the moves that share a key, which must lie in [0, max_key], into terms, and leaves the rest
-// in `moves`. Returns the number of terms.
-template <class Key>
-int TakeTerms(std::vector<Edge>& moves, const Key& key, int max_key, VectorCover& cover) {
+// Turns the moves that share a key into a term for kWidth targets, and leaves the rest in `moves`.
+template <int kWidth, class Key>
+Terms TakeTerms(std::vector<Edge>& moves, const Key& key, WeightPool& pool) {
+  // A term with fewer moves costs more memory than it saves time.
+  constexpr ptrdiff_t kMinMoves = kWidth / 4 + 1;
   std::sort(moves.begin(), moves.end(),
             [&](const Edge& a, const Edge& b) { return key(a) < key(b); });
-  int terms = 0;
+  Terms terms;
   auto kept = moves.begin();
   for (auto first = moves.begin(), end = first; first != moves.end(); first = end) {
     const int source = key(*first);
     end = std::find_if(first, moves.end(), [&](const Edge& move) { return key(move) != source; });
-    if (end - first < kMinMovesPerTerm || source < 0 || source > max_key) {
+    if (end - first < kMinMoves) {
       while (first != end) *kept++ = *first++;
       continue;
     }
-    ++terms;
-    cover.sources.push_back(source);
-    cover.log_weights.resize(cover.log_weights.size() + kGroup, kImpossible);
-    for (; first != end; ++first) {
-      cover.log_weights.end()[first->target % kGroup - kGroup] = first->log_weight;
-    }
+    std::array<double, kWidth> weights{};
+    weights.fill(kImpossible);
+    for (; first != end; ++first) weights[first->target % kWidth] = first->log_weight;
+    terms.emplace_back(source, pool.Add(weights) * kGroup);
   }
   moves.erase(kept, moves.end());
   return terms;
@@ -37,26 +40,42 @@ int TakeTerms(std::vector<Edge>& moves, const Key& key, int max_key, VectorCover
 }  // namespace
 
 VectorCover::VectorCover(const Columns& columns) {
-  const int stride = Padded(columns.states());
-  std::vector<Edge> moves;
-  for (int first = 0; first < stride; first += kGroup) {
+  WeightPool pool;
+  pool.Add(std::vector(kGroup, kImpossible));  // What a default Term points to.
+  std::vector<Edge> moves, own;
+  for (int target = 0; target < columns.states();) {
     moves.clear();
-    for (int target = first; target < std::min(first + kGroup, columns.states()); ++target) {
+    for (const int end = std::min(target + kBatch, columns.states()); target < end; ++target) {
       for (size_t i = columns.starts[target]; i < columns.starts[target + 1]; ++i) {
         moves.push_back({columns.sources[i], target, columns.log_weights[i]});
       }
     }
-    Group& group = groups.emplace_back();
-    group.diagonals = TakeTerms(
-        moves, [](const Edge& move) { return move.source - move.target % kGroup; }, stride - kGroup,
-        *this);
-    group.fans = TakeTerms(
-        moves, [](const Edge& move) { return move.source; }, stride, *this);
-    leftovers.insert(leftovers.end(), moves.begin(), moves.end());
+    const Terms diagonals = TakeTerms<kBatch>(
+        moves, [](const Edge& move) { return move.source - move.target % kBatch; }, pool);
+    terms.insert(terms.end(), diagonals.begin(), diagonals.end());
+
+    std::array<Terms, kBatchGroups> fans;
+    size_t most_fans = 0;
+    for (int group = 0; group < kBatchGroups; ++group) {
+      own.clear();
+      std::copy_if(moves.begin(), moves.end(), std::back_inserter(own),
+                   [&](const Edge& move) { return move.target % kBatch / kGroup == group; });
+      fans[group] = TakeTerms<kGroup>(
+          own, [](const Edge& move) { return move.source; }, pool);
+      most_fans = std::max(most_fans, fans[group].size());
+      leftovers.insert(leftovers.end(), own.begin(), own.end());
+    }
+    for (size_t i = 0; i < most_fans; ++i) {
+      for (const Terms& list : fans) terms.push_back(i < list.size() ? list[i] : Term());
+    }
+    batches.push_back({static_cast<int32_t>(diagonals.size()), static_cast<int32_t>(most_fans)});
   }
-  sources.shrink_to_fit();
-  log_weights.shrink_to_fit();
+  log_weights = std::move(pool).Take();
+  terms.shrink_to_fit();
   leftovers.shrink_to_fit();
+  // Updates of one target in a row would wait for each other.
+  std::stable_sort(leftovers.begin(), leftovers.end(),
+                   [](const Edge& a, const Edge& b) { return a.source < b.source; });
 }
 
 }  // namespace viterbi::engine

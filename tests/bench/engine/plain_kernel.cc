@@ -66,19 +66,20 @@ int PlainDecode(const Model& model, std::span<const double> by_source,
 }
 
 double AddAndMax(int64_t cells) {
-  constexpr int kChains = 7;
+  constexpr int kChains = kLanes == kGroup ? 12 : 7;
   Vec sums[kChains], best[kChains];
   for (int i = 0; i < kChains; ++i) sums[i] = best[i] = Splat(i);
   const Vec step = Splat(1.0 / cells);
+  const Adder<Doubles> add;
   for (int64_t done = 0; done < cells; done += kChains * kLanes) {
-#pragma GCC unroll 8
+#pragma GCC unroll 16
     for (int i = 0; i < kChains; ++i) {
-      sums[i] = sums[i] + step;
+      sums[i] = add(sums[i], step);
       best[i] = hn::Max(best[i], sums[i]);
     }
   }
   Vec all = Splat(0);
-#pragma GCC unroll 8
+#pragma GCC unroll 16
   for (const Vec chain : best) all = all + chain;
   return Largest(all);
 }

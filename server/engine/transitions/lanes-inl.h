@@ -1,0 +1,134 @@
+// The recurrence with a sequence in each vector lane. Compiled once per Highway target.
+#if defined(VITERBI_ENGINE_LANES_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef VITERBI_ENGINE_LANES_INL_H_
+#undef VITERBI_ENGINE_LANES_INL_H_
+#else
+#define VITERBI_ENGINE_LANES_INL_H_
+#endif
+
+#include "server/engine/simd-inl.h"
+#include "server/engine/transitions/packed_records.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace viterbi::engine::HWY_NAMESPACE {
+
+// Scores are held around this level. From 2^16 to 2^17 a double has four bits below the grid, so a
+// weight can carry its source there as a tag, and a plain maximum finds the predecessor as well.
+inline constexpr double kLevel = 0x1.8p16;
+inline constexpr double kLargestTaggedWeight = 0x1p16;
+
+// A lower source gets a higher tag, and so wins a tie.
+inline double Tagged(double log_weight, StateId source) {
+  return log_weight + (15 - source) * 0x1p-36;
+}
+
+// One row of up to kCapacity states in each lane of D. Operands keep the lanes side by side, with
+// `stride` entries to a state.
+template <int kCapacity, class D>
+class Lanes {
+ public:
+  using Scores = hn::Vec<D>;
+  using Bits = hn::Vec<hn::RebindToUnsigned<D>>;
+
+  // `tagged_weights` is [target][kCapacity].
+  HWY_INLINE Lanes(int states, const double* tagged_weights, const double* rows, int stride)
+      : states_(states),
+        weights_(tagged_weights),
+        stride_(stride),
+        total_(hn::Zero(kD)),
+        travel_(total_),
+        strays_(hn::Zero(kD)) {
+#pragma GCC unroll 16
+    for (int k = 0; k < kCapacity; ++k) {
+      row_[k] = Has(k) ? hn::LoadU(kD, rows + k * stride) + Set(kLevel) : Set(kImpossible);
+    }
+  }
+
+  // Returns the step's record.
+  HWY_INLINE Bits Step(const double* HWY_RESTRICT scores) {
+    constexpr hn::RebindToUnsigned<D> kBits;
+    const Bits tag = hn::Set(kBits, PackedRecords<kCapacity>::kField);
+    Bits record = hn::Zero(kBits);
+    Scores next[kCapacity];
+#pragma GCC unroll 16
+    for (int target = kCapacity - 1; target >= 0; --target) {
+      next[target] = Set(kImpossible);
+      if (!Has(target)) continue;
+      Scores best = row_[0] + Set(weights_[target * kCapacity]);
+#pragma GCC unroll 16
+      for (int source = 1; source < kCapacity; ++source) {
+        const Scores weight = Set(weights_[target * kCapacity + source]);
+        // With very few states, latency matters more than throughput.
+        best = hn::Max(best, kCapacity <= 3 ? row_[source] + weight : add_(row_[source], weight));
+      }
+      strays_ =
+          hn::Or(strays_, hn::IfThenElseZero(best > Set(kImpossible), hn::Xor(best, Set(kLevel))));
+      record = hn::Or(hn::ShiftLeft<PackedRecords<kCapacity>::kBits>(record),
+                      hn::AndNot(hn::BitCast(kBits, best), tag));
+      next[target] =
+          hn::AndNot(hn::BitCast(kD, tag), best) + hn::LoadU(kD, scores + target * stride_);
+    }
+#pragma GCC unroll 16
+    for (int k = 0; k < kCapacity; ++k) row_[k] = next[k];
+    return record;
+  }
+
+  // Brings the leader back to kLevel. Sums are exact, so every few steps is as good as every step.
+  HWY_INLINE void Level() {
+    Scores leader = row_[0];
+#pragma GCC unroll 16
+    for (int k = 1; k < kCapacity; ++k) leader = hn::Max(leader, row_[k]);
+    strays_ = hn::Or(strays_, hn::Xor(leader, Set(kLevel)));
+    const Scores gain = leader - Set(kLevel);
+    total_ = total_ + gain;
+    travel_ = travel_ + hn::Abs(gain);
+#pragma GCC unroll 16
+    for (int k = 0; k < kCapacity; ++k) row_[k] = row_[k] - gain;
+  }
+
+  // Writes the rows, whose largest entry is 0 straight after Level.
+  HWY_INLINE void StoreRows(double* rows, int stride) const {
+#pragma GCC unroll 16
+    for (int k = 0; k < kCapacity; ++k) {
+      if (Has(k)) hn::StoreU(row_[k] - Set(kLevel), kD, rows + k * stride);
+    }
+  }
+
+  // Call after Level. False, with nothing written, if a score strayed from where the tags work or
+  // every path died: then nothing that Step gave can be trusted.
+  HWY_INLINE bool Finish(double* rows, double* totals) const {
+    constexpr hn::RebindToUnsigned<D> kBits;
+    const Bits exponents = hn::ShiftRight<52>(hn::BitCast(kBits, strays_));
+    if (!hn::AllTrue(kBits, exponents == hn::Zero(kBits)) ||
+        !hn::AllTrue(kD, travel_ <= Set(kOrdinaryScore))) {
+      return false;
+    }
+    StoreRows(rows, stride_);
+    hn::StoreU(total_, kD, totals);
+    return true;
+  }
+
+ private:
+  static constexpr D kD{};
+
+  static HWY_INLINE Scores Set(double value) { return hn::Set(kD, value); }
+  // A capacity of 2, or of more than 8, also serves one state fewer.
+  HWY_INLINE bool Has(int state) const {
+    return state < kCapacity - 1 || (kCapacity > 2 && kCapacity <= 8) || state < states_;
+  }
+
+  int states_;
+  const double* weights_;
+  int stride_;
+  Adder<D> add_;
+  Scores row_[kCapacity];
+  Scores total_;
+  Scores travel_;
+  // Has an exponent bit set if a score that mattered left kLevel's binade.
+  Scores strays_;
+};
+
+}  // namespace viterbi::engine::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

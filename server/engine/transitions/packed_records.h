@@ -1,0 +1,88 @@
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+#include <type_traits>
+
+#include "server/engine/types.h"
+
+namespace viterbi::engine {
+
+// The kAncestry records of a model of up to kCapacity states: an integer per step, with the
+// predecessor of state j in bits 4j to 4j + 3.
+template <int kCapacity>
+struct PackedRecords {
+  static constexpr int kBits = 4;
+  static constexpr uint64_t kField = (1 << kBits) - 1;
+  using Type = std::conditional_t<
+      kCapacity <= 2, uint8_t,
+      std::conditional_t<kCapacity <= 4, uint16_t,
+                         std::conditional_t<kCapacity <= 8, uint32_t, uint64_t>>>;
+
+  // As Transitions::Trace.
+  static StateId Trace(const std::byte* bytes, int64_t steps, StateId last, StateId* path) {
+    const auto* records = reinterpret_cast<const Type*>(bytes);
+    // Carrying the shift rather than the state makes the dependent chain two instructions.
+    uint64_t shift = last * kBits;
+    const auto step_back = [&](int64_t step) {
+      path[step] = shift / kBits;
+      shift = std::rotr(std::rotl(uint64_t{records[step]}, 2), shift) & (kField * kBits);
+    };
+    for (; steps >= kGlance; steps -= kGlance) {
+      if (AllHold(records + steps - kGlance, kField << shift, shift / kBits << shift)) {
+        std::fill_n(path + steps - kGlance, kGlance, static_cast<StateId>(shift / kBits));
+        continue;
+      }
+#pragma GCC unroll 16
+      for (int i = 1; i <= kGlance; ++i) step_back(steps - i);
+    }
+    while (steps > 0) step_back(--steps);
+    return shift / kBits;
+  }
+
+  // As Transitions::StepBack.
+  static int64_t StepBack(const std::byte* bytes, int64_t steps, std::span<StateId> states) {
+    const auto* records = reinterpret_cast<const Type*>(bytes);
+    uint64_t fields = 0, unmoved = 0;
+    for (const StateId state : states) {
+      fields |= kField << (kBits * state);
+      unmoved |= static_cast<uint64_t>(state) << (kBits * state);
+    }
+    int64_t step = steps - 1;
+    while (step >= kGlance && AllHold(records + step + 1 - kGlance, fields, unmoved))
+      step -= kGlance;
+    while (step > 0 && (records[step] & fields) == unmoved) --step;
+    for (;; --step) {
+      unsigned reached = 0;
+      for (StateId& state : states) {
+        state = (uint64_t{records[step]} >> (kBits * state)) & kField;
+        reached |= 1U << state;
+      }
+      // After a while, the caller's next call looks again for steps to skip.
+      if (step % 64 == 0 || std::popcount(reached) < std::ssize(states)) return steps - step;
+    }
+  }
+
+ private:
+  // Paths mostly stay put, so this many steps are first checked at a glance.
+  static constexpr int kGlance = 16;
+
+  // Whether the `fields` of each of kGlance records hold `value`.
+  static bool AllHold(const Type* records, uint64_t fields, uint64_t value) {
+    constexpr uint64_t kInEachRecord = ~uint64_t{0} / static_cast<Type>(~uint64_t{0});
+    uint64_t differences = 0;
+#pragma GCC unroll 16
+    for (size_t i = 0; i < kGlance; i += sizeof(uint64_t) / sizeof(Type)) {
+      uint64_t word = 0;
+      std::memcpy(&word, records + i, sizeof(word));
+      differences |= word ^ (value * kInEachRecord);
+    }
+    return (differences & (fields * kInEachRecord)) == 0;
+  }
+};
+
+}  // namespace viterbi::engine

@@ -1,0 +1,185 @@
+// A matrix stored by Tiles, and its vector products. Compiled once per Highway target.
+#if defined(VITERBI_ENGINE_TILED_MATRIX_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef VITERBI_ENGINE_TILED_MATRIX_INL_H_
+#undef VITERBI_ENGINE_TILED_MATRIX_INL_H_
+#else
+#define VITERBI_ENGINE_TILED_MATRIX_INL_H_
+#endif
+
+#include <algorithm>
+#include <array>
+#include <utility>
+#include <vector>
+
+#include "server/engine/simd-inl.h"
+#include "server/engine/transitions/tiles.h"
+#include "server/engine/transitions/weight_pool.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace viterbi::engine::HWY_NAMESPACE {
+
+// Writes `first` plus the number of each chosen lane to `list`, which needs room for all lanes.
+// Returns how many are chosen. Highway 1.0's Compress copies its table on every call.
+HWY_INLINE size_t ListLanes(Mask chosen, uint32_t first, uint32_t* list) {
+  static constexpr auto kLanesOf = [] {
+    std::array<std::array<uint32_t, kLanes>, 1 << kLanes> table{};
+    for (size_t bits = 0; bits < table.size(); ++bits) {
+      for (int lane = 0, count = 0; lane < kLanes; ++lane) {
+        if (bits >> lane & 1) table[bits][count++] = lane;
+      }
+    }
+    return table;
+  }();
+  constexpr hn::Rebind<uint32_t, Doubles> kNumbers;
+  uint8_t bits[8];
+  hn::StoreMaskBits(kDoubles, chosen, bits);
+  hn::StoreU(hn::LoadU(kNumbers, kLanesOf[bits[0]].data()) + hn::Set(kNumbers, first), kNumbers,
+             list);
+  return hn::CountTrue(kDoubles, chosen);
+}
+
+// The sources to try at one step, in order.
+struct Sources {
+  static size_t ScratchBytes(int stride) { return 2 * (stride + kGroup) * sizeof(uint32_t); }
+
+  // Those for which row[k] > floor_of(k).
+  template <class Floor>
+  static HWY_INLINE Sources Above(const Floor& floor_of, const double* row, size_t stride,
+                                  std::byte* scratch) {
+    auto* list = reinterpret_cast<uint32_t*>(scratch);
+    uint32_t* before = list + stride + kGroup;
+    size_t count = 0;
+    for (size_t k = 0; k < stride; k += kLanes) {
+      if (k % kGroup == 0) before[k / kGroup] = count;
+      count += ListLanes(Read(row + k) > floor_of(k), k, list + count);
+    }
+    before[stride / kGroup] = count;
+    return {list, before, count};
+  }
+
+  const uint32_t* From(size_t first_of_group) const {
+    return list + before[first_of_group / kGroup];
+  }
+
+  const uint32_t* list;
+  // How many come before each group.
+  const uint32_t* before;
+  size_t count;
+};
+
+class TiledMatrix {
+ public:
+  explicit TiledMatrix(const Columns& columns)
+      : tiles_(columns), by_target_(tiles_.cells(), kImpossible) {
+    for (const Tiles::Tile& tile : tiles_.all()) FillColumns(tile, columns);
+    WeightPool pool;
+    double piece[Tiles::kWidth];
+    for (const Tiles::Tile& tile : tiles_.all()) {
+      for (size_t place = 0; place < static_cast<size_t>(tile.sources); ++place) {
+        for (size_t column = 0; column < static_cast<size_t>(tile.width); ++column) {
+          piece[column] = by_target_[tile.offset + column * tile.sources + place];
+        }
+        pieces_.push_back(pool.Add({piece, piece + tile.width}));
+      }
+    }
+    by_source_ = std::move(pool).Take();
+  }
+
+  size_t cells() const { return tiles_.cells(); }
+  size_t bytes() const { return tiles_.bytes() + BytesOf(by_target_, by_source_, pieces_); }
+
+  // next[j] = max over `sources` of (row[i] + log_weight[i][j]). A tile in which every score is
+  // impossible is skipped, and set to impossible.
+  HWY_INLINE void MaxOver(const Sources& sources, const double* row, const double* scores,
+                          double* next) const {
+    const uint32_t* pieces = pieces_.data();
+    for (const Tiles::Tile& tile : tiles_.all()) {
+      if (tile.width == 4 * kGroup)
+        MaxOverTile<4 * kGroup>(tile, pieces, sources, row, scores, next);
+      if (tile.width == 3 * kGroup)
+        MaxOverTile<3 * kGroup>(tile, pieces, sources, row, scores, next);
+      if (tile.width == 2 * kGroup)
+        MaxOverTile<2 * kGroup>(tile, pieces, sources, row, scores, next);
+      if (tile.width == kGroup) MaxOverTile<kGroup>(tile, pieces, sources, row, scores, next);
+      pieces += tile.sources;
+    }
+  }
+
+  // The best of row[i] + log_weight[i][target], over all sources.
+  HWY_INLINE double BestInto(const double* row, StateId target) const {
+    const double* weights = ColumnOf(target);
+    Vec best = Splat(kImpossible);
+    for (const Tiles::Range& range : RangesOf(target)) {
+      for (int source = range.first; source < range.end; source += kLanes, weights += kLanes) {
+        best = hn::Max(best, Read(row + source) + Read(weights));
+      }
+    }
+    return Largest(best);
+  }
+
+  // A column has a weight for each source of its ranges.
+  const std::vector<Tiles::Range>& RangesOf(StateId target) const {
+    return tiles_.Of(target).ranges;
+  }
+  const double* ColumnOf(StateId target) const {
+    const Tiles::Tile& tile = tiles_.Of(target);
+    return by_target_.data() + tile.offset +
+           static_cast<size_t>(target - tile.first_target) * tile.sources;
+  }
+
+ private:
+  void FillColumns(const Tiles::Tile& tile, const Columns& columns) {
+    const int targets = std::min(tile.width, columns.states() - tile.first_target);
+    for (size_t column = 0; column < static_cast<size_t>(targets); ++column) {
+      const Tiles::Range* range = tile.ranges.data();
+      size_t before = tile.offset + column * tile.sources;
+      const size_t* start = &columns.starts[tile.first_target + column];
+      for (size_t i = start[0]; i < start[1]; ++i) {
+        for (; columns.sources[i] >= range->end; ++range) before += range->end - range->first;
+        by_target_[before + columns.sources[i] - range->first] = columns.log_weights[i];
+      }
+    }
+  }
+
+  template <int kWidth>
+  HWY_INLINE void MaxOverTile(const Tiles::Tile& tile, const uint32_t* pieces,
+                              const Sources& sources, const double* row, const double* scores,
+                              double* next) const {
+    constexpr int kVectors = kWidth / kLanes;
+    const Adder<Doubles> add;
+    Vec best[kVectors];
+    Vec best_score = Splat(kImpossible);
+#pragma GCC unroll 16
+    for (int v = 0; v < kVectors; ++v) {
+      best[v] = Splat(kImpossible);
+      best_score = hn::Max(best_score, Read(scores + tile.first_target + v * kLanes));
+    }
+    if (Any(best_score > Splat(kImpossible))) {
+      for (const Tiles::Range& range : tile.ranges) {
+        const uint32_t* end = sources.From(range.end);
+        for (const uint32_t* source = sources.From(range.first); source != end; ++source) {
+          const Vec score = Splat(row[*source]);
+          const double* weights = &by_source_[size_t{pieces[*source - range.first]} * kGroup];
+#pragma GCC unroll 16
+          for (int v = 0; v < kVectors; ++v)
+            best[v] = hn::Max(best[v], add(score, Read(weights + v * kLanes)));
+        }
+        pieces += range.end - range.first;
+      }
+    }
+#pragma GCC unroll 16
+    for (int v = 0; v < kVectors; ++v) Write(best[v], next + tile.first_target + v * kLanes);
+  }
+
+  Tiles tiles_;
+  // Per tile: [target][source].
+  AlignedDoubles by_target_;
+  // Per tile and source: the place in by_source_ of its weights.
+  std::vector<uint32_t> pieces_;
+  AlignedDoubles by_source_;
+};
+
+}  // namespace viterbi::engine::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
