@@ -14,5 +14,5 @@ viterbi_library(viterbi_cli
 add_executable(viterbi main.cc)
 target_link_libraries(viterbi PRIVATE viterbi_cli CLI11::CLI11)
 target_compile_definitions(viterbi PRIVATE VITERBI_VERSION="${PROJECT_VERSION}")
-# Nothing in main.cc is worth the time that optimising CLI11 takes.
-set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O0)
+# CLI11 is slow to optimise. -O0 would give the whole program unoptimised copies of std::string.
+set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O1)

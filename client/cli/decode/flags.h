@@ -53,7 +53,7 @@ inline void AddDecodeFlags(CLI::App& command, DecodeOptions& options) {
       "Default: tsv");
   command.add_flag("--runs", output.runs, "Give runs of one label instead of single steps");
   AddList(command, "--carry", options.input.carry,
-          "Copy these columns, such as a date, to the output; \"symbol\" for text and tokens");
+          "Copy these columns, such as a date, to the output; \"symbol\" copies the symbols");
   command.add_flag("--mark-missing", output.mark_missing,
                    "Mark the steps at which nothing was observed");
   command.add_flag("--names", output.names, "In JSON lines, give the states' names too");

@@ -241,7 +241,13 @@ absl::StatusOr<ColumnRoles> AssignColumns(const TableHead& head, const v1::GetMo
                                           Layout& layout) {
   const Assigner assigner(head, symbols);
   ColumnRoles roles;
-  CLI_ASSIGN_OR_RETURN(roles.carried, assigner.Resolve(options.carry, "--carry"));
+  // As with text and tokens, "symbol" stands for the observation, unless a column has that name.
+  const bool carries_symbol = symbols != nullptr &&
+                              options.carry == std::vector<std::string>{"symbol"} &&
+                              NameIndex(head.header).Find("symbol").empty();
+  if (!carries_symbol) {
+    CLI_ASSIGN_OR_RETURN(roles.carried, assigner.Resolve(options.carry, "--carry"));
+  }
   CLI_ASSIGN_OR_RETURN(roles.sequence,
                        assigner.ResolveOne(options.sequence_column, "--sequence-column"));
   CLI_ASSIGN_OR_RETURN(roles.constraint,
@@ -265,6 +271,10 @@ absl::StatusOr<ColumnRoles> AssignColumns(const TableHead& head, const v1::GetMo
     layout.columns[i] = ColumnName(head, roles.observed[i]);
   }
   for (const size_t column : roles.carried) layout.carried.push_back(ColumnName(head, column));
+  if (carries_symbol) {
+    roles.carried = roles.observed;
+    layout.carried = options.carry;
+  }
   return roles;
 }
 
