@@ -98,7 +98,7 @@ void AddLimitFlags(CLI::App& app, rpc::ServerOptions& options) {
   app.option_defaults()->group("Limits");
   AddCount(app, "--workers", options.workers, 1024,
            "Decoding threads. Default: the CPUs available");
-  AddSize(app, "--max-memory", options.max_memory_bytes, 1 << 20, kMostBytes,
+  AddSize(app, "--max-memory", options.max_memory_bytes, 4 << 20, kMostBytes,
           "For models, requests, trellises and replies. Default: 3/4 of the memory available");
   AddSize(app, "--max-message-size", options.max_message_bytes, 1, kMost,
           "The largest request, under 2GiB. Default: 256MiB");

@@ -8,23 +8,26 @@
 namespace viterbi::jobs {
 
 absl::Status MemoryAccount::Take(size_t bytes) {
-  const size_t held = bytes_;
-  if (budget_.TryTake(bytes, held)) {
+  const bool models = holder_ == Holder::kModels;
+  // Models count as a large holder however much they hold: enough to keep them out of the small
+  // holders' share, and not so much that the budget gives up before reclaiming any.
+  if (budget_.TryTake(bytes, models ? scheduler::MemoryBudget::kSmallHolderBytes : bytes_.load())) {
     bytes_ += bytes;
     return absl::OkStatus();
   }
+  const size_t held = bytes_;
+  const char* holder = models ? "holding the models" : "this call";
   if (budget_.CouldEverTake(bytes, held)) {
     return engine::WithReason(
         absl::ResourceExhaustedError(absl::StrFormat(
             "%s needs %s more, but %s of the server's %s (--max-memory) is in use; try again later",
-            holder_, FormatBytes(bytes), FormatBytes(budget_.used()),
-            FormatBytes(budget_.limit()))),
+            holder, FormatBytes(bytes), FormatBytes(budget_.used()), FormatBytes(budget_.limit()))),
         kMemoryFull);
   }
   return engine::WithReason(
       absl::ResourceExhaustedError(
           absl::StrFormat("%s needs at least %s, which the server's %s (--max-memory) cannot spare",
-                          holder_, FormatBytes(held + bytes), FormatBytes(budget_.limit()))),
+                          holder, FormatBytes(held + bytes), FormatBytes(budget_.limit()))),
       "TOO_LARGE_FOR_MEMORY");
 }
 

@@ -16,8 +16,13 @@ inline constexpr char kMemoryFull[] = "MEMORY_FULL";
 // TOO_LARGE_FOR_MEMORY if the holder would not fit even alone.
 class MemoryAccount final : public engine::MemoryMeter {
  public:
-  // `holder` names it in messages, as in "this call".
-  MemoryAccount(scheduler::MemoryBudget& budget, const char* holder)
+  enum class Holder {
+    kCall,
+    // What they hold may be reclaimed to make room for more of them.
+    kModels,
+  };
+
+  explicit MemoryAccount(scheduler::MemoryBudget& budget, Holder holder = Holder::kCall)
       : budget_(budget), holder_(holder) {}
 
   absl::Status Take(size_t bytes) override;
@@ -27,7 +32,7 @@ class MemoryAccount final : public engine::MemoryMeter {
 
  private:
   scheduler::MemoryBudget& budget_;
-  const char* holder_;
+  const Holder holder_;
   std::atomic<size_t> bytes_ = 0;
 };
 

@@ -98,7 +98,7 @@ class Call {
   Host& host_;
   const Method& method_;
   scheduler::Work work_{host_.workers};
-  jobs::MemoryAccount memory_{host_.budget, "this call"};
+  jobs::MemoryAccount memory_{host_.budget};
   convert::Reservation overhead_{meter()};
   // Among the streams or probes, in the workers' queue, and in the store's.
   scheduler::Gate::Pass open_pass_;

@@ -31,7 +31,7 @@ struct Host {
 
   std::atomic<Phase> phase = Phase::kServing;
   scheduler::MemoryBudget budget{options.max_memory_bytes};
-  jobs::MemoryAccount model_memory{budget, "holding the models"};
+  jobs::MemoryAccount model_memory{budget, jobs::MemoryAccount::Holder::kModels};
   std::unique_ptr<registry::Registry> registry = nullptr;
 
   scheduler::Gate decode_queue{options.max_queue};

@@ -184,6 +184,9 @@ Task<> Reactor::Send(const MessageLite& message) {
   grpc::ByteBuffer bytes;
   convert::Reservation memory(meter());
   VITERBI_CO_RETURN_IF_ERROR(Serialize(message, bytes, memory));
+  // While this waits it reads nothing, so the client may fill its window.
+  convert::Reservation window(meter());
+  if (activity().reply_unread_since) VITERBI_CO_RETURN_IF_ERROR(window.Resize(kWindowBytes));
   VITERBI_CO_RETURN_IF_ERROR(co_await Wait(*this, Event::kWritten));
   outgoing_.Swap(&bytes);
   std::swap(outgoing_memory_, memory);

@@ -69,7 +69,7 @@ class Jobs : public testing::Test {
   ~Jobs() override { EXPECT_EQ(budget_.used(), 0); }
 
   scheduler::MemoryBudget budget_{256 * kMiB};
-  MemoryAccount memory_{budget_, "this call"};
+  MemoryAccount memory_{budget_};
   scheduler::WorkerPool pool_{3, 1};
   scheduler::Work work_{pool_};
 };
@@ -179,8 +179,17 @@ TEST_F(Jobs, AStreamThatNeverSettlesMeetsItsLimit) {
   EXPECT_THAT(std::string(status.message()), HasSubstr("max_lag"));
 }
 
+TEST_F(Jobs, ModelsThatFillTheBudgetMakeRoomForAnother) {
+  MemoryAccount models(budget_, MemoryAccount::Holder::kModels);
+  ASSERT_EQ(models.Take(200 * kMiB), absl::OkStatus());
+  EXPECT_EQ(engine::ReasonOf(models.Take(100 * kMiB)), "TOO_LARGE_FOR_MEMORY");
+  budget_.set_reclaim([&](size_t bytes) { models.GiveBack(bytes); });
+  EXPECT_EQ(models.Take(100 * kMiB), absl::OkStatus());
+  models.GiveBack(models.bytes());
+}
+
 TEST_F(Jobs, ARefusalSaysWhetherWaitingCanHelp) {
-  MemoryAccount other(budget_, "another call");
+  MemoryAccount other(budget_);
   ASSERT_EQ(other.Take(200 * kMiB), absl::OkStatus());
   EXPECT_EQ(engine::ReasonOf(memory_.Take(100 * kMiB)), kMemoryFull);
   const absl::Status hopeless = memory_.Take(300 * kMiB);
