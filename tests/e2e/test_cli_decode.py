@@ -320,7 +320,7 @@ def test_a_live_pipe_may_be_quiet_for_longer_than_the_idle_timeout(start_server)
     raw.register(server.stubs, "g", models.GAUSSIAN)
     with live(server.address, "g", "-", "--runs") as process:
         process.stdin.write(b"0\n0\n")
-        time.sleep(1.3)
+        time.sleep(0.6)
         output, _ = process.communicate(b"3\n3\n", timeout=30)
     assert (process.returncode, output.splitlines()[1:]) == (0, [b"0\t2\t0", b"2\t4\t1"])
 

@@ -25,15 +25,18 @@ namespace {
 // All that the sending thread uses. That thread shares it, because nothing can call it back from
 // a read.
 struct Input {
+  Input(client::Client client, DecodeOptions options, v1::GetModelResponse model)
+      : client(std::move(client)), options(std::move(options)), model(std::move(model)) {}
+
   client::Client client;
   DecodeOptions options;
   v1::GetModelResponse model;
   StateNames names{model};
   ConstraintParser parser{names};
-  JobQueue jobs = {};
-  std::unique_ptr<Source> source = nullptr;
-  std::unique_ptr<Reader> reader = nullptr;
-  std::unique_ptr<Sender> sender = nullptr;
+  JobQueue jobs;
+  std::unique_ptr<Source> source;
+  std::unique_ptr<Reader> reader;
+  std::unique_ptr<Sender> sender;
 };
 
 absl::StatusOr<std::shared_ptr<Input>> OpenInput(const client::Client& client,
@@ -42,7 +45,7 @@ absl::StatusOr<std::shared_ptr<Input>> OpenInput(const client::Client& client,
                        ParseModelReference(options.model, v1::MODEL_VIEW_NAMES));
   CLI_ASSIGN_OR_RETURN(v1::GetModelResponse model, client.GetModel(request));
   CLI_ASSIGN_OR_RETURN(const v1::GetLimitsResponse limits, client.GetLimits());
-  const auto input = std::shared_ptr<Input>(new Input{client, options, std::move(model)});
+  const auto input = std::make_shared<Input>(client, options, std::move(model));
   std::vector<v1::Constraint> constraints;
   for (const std::string& text : options.constraints) {
     CLI_ASSIGN_OR_RETURN(constraints.emplace_back(), input->parser.ParseFlag(text));
