@@ -171,6 +171,21 @@ def test_a_batch_may_exceed_the_message_limit(client, cramped, options):
         assert_same(got, expected)
 
 
+def test_input_may_exceed_the_servers_memory(client, cramped, start_server):
+    x = np.random.default_rng(0).integers(3, size=(400, 2500), dtype=np.uint8)
+    with Client(start_server("--max-memory", "16MiB").address) as small:
+        small.register("letters", LETTERS)
+        with pytest.raises(Error, match="--max-memory"):
+            small.decode("letters", x.ravel(), posteriors=True)
+        for ask in (
+            lambda each: [each.decode("letters", x.ravel(), filtered=True)],
+            lambda each: each.decode_batch("letters", x, filtered=True),
+            lambda each: each.decode_batch("letters", np.tile(x, 4)),
+        ):
+            for got, expected in zip(ask(small), ask(client), strict=True):
+                assert_same(got, expected)
+
+
 def test_joined_sequences_give_what_a_batch_gives(client, cramped):
     lengths = [0, 7, 30_000, 0, *[40] * 900, 3994]
     batch = client.decode_batch("letters", np.split(LONG_INDICES, np.cumsum(lengths)[:-1]))

@@ -1,6 +1,7 @@
-"""Decodes whole sequences, singly or in batches, in as many calls as the message limit needs."""
+"""Decodes whole sequences, singly or in batches, in as many calls as the server's limits need."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,10 +21,22 @@ _WHOLE_SEQUENCE_OPTIONS = ("n_best", "confidence", "posteriors", "log_likelihood
 # The most that a sequence adds to a batch beyond its own bytes.
 _LENGTH_BYTES = 5
 _SEQUENCE_BYTES = 48
+# A server with no room for a request of this size is simply overloaded.
+_MODEST_BYTES = 64 << 10
+
+
+class _Sequence(NamedTuple):
+    steps: Steps
+    constraints: list[proto.Constraint]
+    size: int
+
+
+def _measured(steps: Steps, constraints: list[proto.Constraint]) -> _Sequence:
+    return _Sequence(steps, constraints, steps.size() + constraints_size(constraints))
 
 
 class WholeDecoder:
-    """Serves one `decode` or `decode_batch`."""
+    """Serves one `decode`, `decode_batch` or `decode_joined`."""
 
     def __init__(self, model: ModelReference, reader: Reader, options: proto.DecodeOptions) -> None:
         self._model = model
@@ -33,7 +46,9 @@ class WholeDecoder:
         self._room = model.connection.max_payload_bytes(model.deadline)
 
     def decode(self, observations: Observations, constraints: Constraints | None) -> Result:
-        return self._decode(self._reader.read(observations), read_constraints(constraints))
+        return self._decode(
+            _measured(self._reader.read(observations), read_constraints(constraints))
+        )
 
     def decode_batch(
         self, sequences: list[Observations], constraints: Sequence[Constraints | None] | None
@@ -45,7 +60,9 @@ class WholeDecoder:
             constraints = [None] * len(sequences)
         if hasattr(constraints, "items") or len(constraints) != len(sequences):
             raise invalid("constraints must be a list with a dict or None for each sequence")
-        return list(self._decode_apart(sequences, constraints))
+        parts = list(map(self._read_alone, sequences, constraints))
+        decoded = iter(self._decode_apart([part for part in parts if not isinstance(part, Error)]))
+        return [part if isinstance(part, Error) else next(decoded) for part in parts]
 
     def decode_joined(self, observations: Observations, lengths: ArrayLike) -> JoinedResult:
         steps, counts = self._reader.read(observations), np.asarray(lengths)
@@ -62,49 +79,60 @@ class WholeDecoder:
             raise errors[index]
         return result
 
-    def _decode(self, steps: Steps, constraints: list[proto.Constraint]) -> Result:
-        size = steps.size() + constraints_size(constraints)
+    def _call_if_it_fits(self, rpc: Any, size: int, request: Callable[[], Any]) -> Any:
+        """The reply, or None if the input should be sent in smaller parts."""
         if size > self._room:
-            return self._decode_as_stream(steps, constraints, size)
-        request = proto.DecodeRequest(
-            **self._model.fields(), constraints=constraints, options=self._options
-        )
-        reply = self._model.call(self._stubs.Decode, steps.serialize(request, "observations"))
-        self._model.digest = reply.digest
-        return read_result(reply.result, self._options, reply.version, reply.digest)
+            return None
+        try:
+            return self._call(rpc, request())
+        except Error as error:
+            crowded_out = error.reason == "MEMORY_FULL" and size > _MODEST_BYTES
+            if crowded_out or error.reason in ("TOO_LARGE_FOR_MEMORY", "REPLY_TOO_LARGE"):
+                return None
+            raise
 
-    def _decode_as_stream(
-        self, steps: Steps, constraints: list[proto.Constraint], size: int
-    ) -> Result:
+    def _call(self, rpc: Any, request: Any) -> Any:
+        reply = self._model.call(rpc, request)
+        self._model.digest = reply.digest
+        return reply
+
+    def _decode(self, part: _Sequence) -> Result:
         options = self._options
+
+        def request() -> bytes:
+            fields = {"constraints": part.constraints, "options": options, **self._model.fields()}
+            return part.steps.serialize(proto.DecodeRequest(**fields), "observations")
+
         if asked := [option for option in _WHOLE_SEQUENCE_OPTIONS if getattr(options, option)]:
-            limit = self._model.connection.max_message_bytes(self._model.deadline)
-            remedy = f"; {' and '.join(asked)} cannot be computed in pieces, so raise the limit"
-            raise too_large("the sequence", size + limit - self._room, limit, remedy)
+            if part.size > self._room:
+                limit = self._model.connection.max_message_bytes(self._model.deadline)
+                remedy = f"; {' and '.join(asked)} cannot be computed in pieces, so raise the limit"
+                raise too_large("the sequence", part.size + limit - self._room, limit, remedy)
+            reply = self._call(self._stubs.Decode, request())
+        elif (reply := self._call_if_it_fits(self._stubs.Decode, part.size, request)) is None:
+            return self._decode_as_stream(part)
+        return read_result(reply.result, options, reply.version, reply.digest)
+
+    def _decode_as_stream(self, part: _Sequence) -> Result:
         config = proto.StreamConfig(
-            path_format=options.path_format, filtered=options.filtered, resumable=True
+            path_format=self._options.path_format, filtered=self._options.filtered, resumable=True
         )
-        stream = Stream(self._model, self._reader, config, constraints)
-        whole = stream._finish(steps)
+        stream = Stream(self._model, self._reader, config, part.constraints)
+        whole = stream._finish(part.steps)
         assert whole.log_probability is not None
         model = (stream.version, stream.digest)
         return Result(
             whole.states, whole.log_probability, *model, whole.missing, filtered=whole.filtered
         )
 
-    def _decode_alone(self, steps: Steps, constraints: list[proto.Constraint]) -> Outcome:
+    def _decode_alone(self, part: _Sequence) -> Outcome:
         try:
-            return self._decode(steps, constraints)
+            return self._decode(part)
         except Error as error:
             return error
 
     def _new_batch(self) -> proto.BatchDecodeRequest:
         return proto.BatchDecodeRequest(**self._model.fields(), options=self._options)
-
-    def _call_batch(self, request: proto.BatchDecodeRequest | bytes) -> proto.BatchDecodeResponse:
-        reply: proto.BatchDecodeResponse = self._model.call(self._stubs.BatchDecode, request)
-        self._model.digest = reply.digest
-        return reply
 
     def _join(self, sequences: list[Observations]) -> Steps | None:
         """The batch in the form that costs least per sequence, if it can take that form."""
@@ -116,53 +144,45 @@ class WholeDecoder:
             return None  # Read one by one, each sequence succeeds or fails alone.
 
     def _decode_joined(self, steps: Steps, lengths: list[int]) -> Joined:
-        if steps.size() + _LENGTH_BYTES * len(lengths) <= self._room:
-            request = self._new_batch()
-            request.joined.lengths.extend(lengths)
-            return read_joined(self._call_batch(steps.serialize(request, "joined", "observations")))
-        if len(lengths) == 1:
-            return as_joined(self._decode_alone(steps, []), len(steps))
+        def request() -> bytes:
+            batch = self._new_batch()
+            batch.joined.lengths.extend(lengths)
+            return steps.serialize(batch, "joined", "observations")
+
+        size = steps.size() + _LENGTH_BYTES * len(lengths)
+        if (reply := self._call_if_it_fits(self._stubs.BatchDecode, size, request)) is not None:
+            return read_joined(reply)
+        if len(lengths) <= 1:
+            return as_joined(self._decode_alone(_measured(steps, [])), len(steps))
         half = len(lengths) // 2
         cut = sum(lengths[:half])
         head = self._decode_joined(steps[:cut], lengths[:half])
         return concatenated(head, self._decode_joined(steps[cut:], lengths[half:]))
 
-    def _decode_apart(
-        self, sequences: list[Observations], constraints: Sequence[Constraints | None]
-    ) -> Iterator[Outcome]:
-        """Fills a request at a time. `waiting` has None for each sequence that is in it."""
-        request, size = proto.BatchDecodeRequest(), 0
-        waiting: list[Outcome | None] = []
-        for sequence, allowed in zip(sequences, constraints, strict=True):
-            if hasattr(sequence, "columns"):
-                self._model.describe()  # A failure here is the call's, not this sequence's.
-            try:
-                steps, held = self._reader.read(sequence), read_constraints(allowed)
-            except Error as error:
-                waiting.append(error)
-                continue
-            added = steps.size() + constraints_size(held) + _SEQUENCE_BYTES
-            if added > self._room:
-                waiting.append(self._decode_alone(steps, held))
-                continue
-            if size + added > self._room:
-                yield from self._send_apart(request, waiting)
-                request, size, waiting = proto.BatchDecodeRequest(), 0, []
-            steps.write(request.sequences.add(constraints=held).observations)
-            waiting.append(None)
-            size += added
-        yield from self._send_apart(request, waiting)
+    def _read_alone(self, sequence: Observations, allowed: Constraints | None) -> _Sequence | Error:
+        if hasattr(sequence, "columns"):
+            self._model.describe()  # A failure here is the call's, not this sequence's.
+        try:
+            return _measured(self._reader.read(sequence), read_constraints(allowed))
+        except Error as error:
+            return error
 
-    def _send_apart(
-        self, request: proto.BatchDecodeRequest, waiting: list[Outcome | None]
-    ) -> Iterator[Outcome]:
-        request.MergeFrom(self._new_batch())
-        reply = self._call_batch(request)
-        outcomes = iter(reply.outcomes)
-        for known in waiting:
-            if known is not None:
-                yield known
-            elif (outcome := next(outcomes)).HasField("error"):
-                yield from_message(outcome.error)
-            else:
-                yield read_result(outcome.result, self._options, reply.version, reply.digest)
+    def _decode_apart(self, parts: list[_Sequence]) -> list[Outcome]:
+        def request() -> proto.BatchDecodeRequest:
+            batch = self._new_batch()
+            for part in parts:
+                part.steps.write(batch.sequences.add(constraints=part.constraints).observations)
+            return batch
+
+        size = sum(part.size + _SEQUENCE_BYTES for part in parts)
+        if (reply := self._call_if_it_fits(self._stubs.BatchDecode, size, request)) is not None:
+            return [
+                from_message(outcome.error)
+                if outcome.HasField("error")
+                else read_result(outcome.result, self._options, reply.version, reply.digest)
+                for outcome in reply.outcomes
+            ]
+        if len(parts) <= 1:
+            return [self._decode_alone(part) for part in parts]
+        half = len(parts) // 2
+        return self._decode_apart(parts[:half]) + self._decode_apart(parts[half:])
