@@ -163,7 +163,7 @@ void RaiseFileLimit() {
 int Serve(const rpc::ServerOptions& options, const sigset_t& stop) {
   auto server = rpc::Server::Start(options);
   if (!server.ok()) {
-    Log(LogLevel::kError, std::string(server.status().message()));
+    Log(LogLevel::kError, static_cast<std::string>(server.status().message()));
     return kFailure;
   }
   int signal = 0;

@@ -40,7 +40,10 @@ class Pipeline {
   Task<> Decode(const Input& input, v1::DecodeResult& result, convert::Reservation& memory,
                 Work& work) {
     VITERBI_CO_RETURN_IF_ERROR(reader_.Start(input.observations()));
-    VITERBI_CO_RETURN_IF_ERROR(co_await RunInSlices(reader_, work));
+    // Reading and writing a short sequence take less time than asking for a turn does.
+    const absl::StatusOr<bool> read = reader_.Advance();
+    VITERBI_CO_RETURN_IF_ERROR(read.status());
+    if (!*read) VITERBI_CO_RETURN_IF_ERROR(co_await RunInSlices(reader_, work));
 
     convert::Reservation constraint_memory(&meter_);
     absl::StatusOr<std::vector<engine::Constraint>> constraints(absl::in_place);
@@ -54,7 +57,9 @@ class Pipeline {
         co_await jobs::DecodeSequence(decoder_, reader_.view(), *constraints, work));
 
     convert::ResultWriter writer(plan_.model, plan_.format, decoder_.result(), result, memory);
-    VITERBI_CO_RETURN_IF_ERROR(co_await RunInSlices(writer, work));
+    const absl::StatusOr<bool> written = writer.Advance();
+    VITERBI_CO_RETURN_IF_ERROR(written.status());
+    if (!*written) VITERBI_CO_RETURN_IF_ERROR(co_await RunInSlices(writer, work));
     steps_ += reader_.view().steps;
     co_return absl::OkStatus();
   }

@@ -173,12 +173,12 @@ def test_no_reply_to_a_stream_passes_the_default_receive_limit(server, name, pat
 def test_what_settled_before_a_bad_step_is_sent(stubs, name):
     raw.register(stubs, name, STICKY)
     stream = OpenStream(stubs, name)
-    replies = stream.send([0] * 10)
-    stream.put([0] * 100_000 + [7])
+    replies = []
+    stream.put(np.append(np.zeros(3_000_000, np.uint8), np.uint8(7)))
     error = failure(lambda: [replies.append(reply) for reply in stream.call])
-    assert (error.reason, error.step) == ("BAD_OBSERVATION", 100_010)
-    assert not any(state for reply in replies for state in reply.path.states)
-    assert [reply.end_of_chunk for reply in replies].count(True) == 1
+    assert (error.reason, error.step) == ("BAD_OBSERVATION", 3_000_000)
+    assert {state for reply in replies for state in reply.path.states} == {0}
+    assert not any(reply.end_of_chunk for reply in replies)
 
 
 def test_a_stream_resumes_on_another_server(start_server):

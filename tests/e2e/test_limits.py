@@ -11,6 +11,7 @@ from harness.models import NEVER_MERGING, STICKY, WEATHER
 from harness.serving import (
     METRICS,
     OpenStream,
+    chunk,
     decodes_tiny,
     failure,
     heavy_request,
@@ -106,6 +107,16 @@ def test_the_limit_on_a_stream_spares_whole_sequences_and_large_chunks(start_ser
     stream = OpenStream(server.stubs, **packed)
     replies = stream.send(np.zeros(3 * MIB, np.uint8)) + stream.close()
     assert b"".join(reply.path.packed.packed for reply in replies) == bytes(3 * MIB)
+
+
+def test_a_hundred_million_streamed_steps_take_under_100_mib(start_server):
+    server = with_sticky(start_server())
+    config = {"model": "sticky", "path_format": "PATH_FORMAT_PACKED"}
+    million = chunk(np.random.default_rng(0).integers(0, 2, 10**6, dtype=np.uint8))
+    requests = iter([proto.StreamingDecodeRequest(config=config), *[million] * 100])
+    replies = server.stubs.StreamingDecode(requests)
+    assert sum(len(reply.path.packed.packed) for reply in replies) == 10**8
+    assert peak_resident_bytes(server) < 100 * MIB
 
 
 @pytest.mark.parametrize("rpc", ["Decode", "StreamingDecode"])
