@@ -49,22 +49,16 @@ def container(tmp_path):
     buildah("rmi", "viterbi")
 
 
-def test_the_image_decodes_and_keeps_models_but_never_starts_open(
-    container, spawn, free_port, tmp_path
-):
+def test_the_image_decodes_and_keeps_models_but_never_starts_open(container, spawn, free_port):
     config = json.loads(buildah("inspect", container))["Docker"]["config"]
     variables = dict(variable.split("=", 1) for variable in config["Env"])
     port = free_port()
     root = Path(buildah("mount", container))
-    volume = tmp_path / "volume"
-    # As Docker fills a new volume.
-    subprocess.run(["cp", "--archive", root / "data", volume], check=True)
 
     def inside(*command, host="127.0.0.1", **settings):
         settings["VITERBI_LISTEN"] = f"{host}:{port}"
         flags = [f"--env={name}={value}" for name, value in settings.items()]
-        flags += ["--isolation=chroot", f"--volume={volume}:/data"]
-        return [*BUILDAH, "run", *flags, container, "--", *command]
+        return [*BUILDAH, "run", "--isolation=chroot", *flags, container, "--", *command]
 
     def output(command):
         return subprocess.run(command, capture_output=True, text=True, timeout=60)
@@ -81,7 +75,7 @@ def test_the_image_decodes_and_keeps_models_but_never_starts_open(
         return process
 
     def stop(process):
-        server = int((volume / "pid").read_text())
+        server = int(output(inside("cat", "/data/pid")).stdout)
         assert Path(f"/proc/{server}").stat().st_uid == 10001
         os.kill(server, signal.SIGTERM)
         assert process.wait(30) == 0
