@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "server/engine/rows.h"
+#include "server/engine/weight_rows.h"
 
 namespace viterbi::engine {
 
@@ -36,7 +36,7 @@ Task Filter::Consume(int64_t end, std::vector<double>* filtered, bool keep_recor
       for (int64_t step = first; step < segment.end(); ++step) {
         const std::byte* record =
             &segment.records[(step - segment.first) * trellis_.record_bytes()];
-        ToShares(reinterpret_cast<const double*>(record), model_.stride(), shares_.data());
+        ToShares(reinterpret_cast<const double*>(record), nullptr, states, shares_.data());
         filtered->insert(filtered->end(), shares_.data(), shares_.data() + states);
       }
       co_await pace_.Spend((segment.end() - first) * (20 + 2 * states));

@@ -15,7 +15,7 @@ class Filter {
  public:
   Filter(const Model& model, const Input& input, Pace& pace, MemoryMeter* meter);
 
-  // Goes on from `step`, with `row` as the log weights before it; empty for step 0.
+  // Goes on from `step`, with `row` as the row of weights before it; empty for step 0.
   absl::Status Restart(int64_t step, std::span<const double> row = {});
 
   // Consumes the input up to `end`. Appends a row of probabilities per step to `filtered`, unless

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "server/engine/rows.h"
+#include "server/engine/weight_rows.h"
 
 namespace viterbi::engine {
 
@@ -41,9 +41,10 @@ Task Posterior::Run(SequenceResult& result) {
                            looks_back);
   if (looks_back || options_.log_likelihood) {
     ExactSum total = filter_.trellis().total();
-    std::copy_n(filter_.trellis().row(), model_.stride(), rows_.data());
-    AddScoresToRow(model_.log_final(), model_.stride(), rows_.data(), total);
-    total.Add(std::log(ToShares(rows_.data(), model_.stride(), rows_.data())));
+    Weigh(model_.log_final(), model_.states(), filter_.trellis().row(), rows_.data(), total);
+    double sum = 0;
+    for (int state = 0; state < model_.states(); ++state) sum += std::max(rows_[state], 0.0);
+    total.Add(std::log(sum));
     result.log_likelihood = total.value();
   }
   if (looks_back) co_await RunBackward(result);
@@ -62,12 +63,12 @@ Task Posterior::RunBackward(SequenceResult& result) {
     co_await GrowInSlices(result.posteriors, input_.end() * states, posteriors_reservation_, pace_);
   }
 
-  // The log weight of all that follows each state at the current step, up to a constant.
+  // The weight of all that follows each state at the current step, up to a constant.
   double* following = rows_.data();
-  double* shares = rows_.data() + stride;
-  std::fill_n(following, stride, kImpossible);
-  std::copy_n(model_.log_final(), states, following);
+  double* scratch = rows_.data() + stride;
   ExactSum unwanted;
+  FillWithOnes(states, scratch);
+  Weigh(model_.log_final(), states, scratch, following, unwanted);
   Trellis& trellis = filter_.trellis();
   for (size_t index = trellis.segment_count(); index-- > 0;) {
     const Trellis::Segment& segment = trellis.segment(index);
@@ -75,14 +76,12 @@ Task Posterior::RunBackward(SequenceResult& result) {
     const auto* records = reinterpret_cast<const double*>(trellis.RecordsOf(segment));
     for (int64_t step = segment.end() - 1; step >= segment.first; --step) {
       const double* row = records + 2 * (step - segment.first) * stride;
-      std::copy_n(row, stride, shares);
-      AddScoresToRow(following, stride, shares, unwanted);
-      ToShares(shares, stride, shares);
-      if (options_.confidence) result.confidence[step] = shares[result.best.states[step]];
-      if (options_.posteriors) std::copy_n(shares, states, &result.posteriors[step * states]);
+      ToShares(row, following, states, scratch);
+      if (options_.confidence) result.confidence[step] = scratch[result.best.states[step]];
+      if (options_.posteriors) std::copy_n(scratch, states, &result.posteriors[step * states]);
       if (step == 0) break;
-      AddScoresToRow(row + stride, stride, following, unwanted);
-      backward_.Apply(following, following);
+      Weigh(row + stride, states, following, scratch, unwanted);
+      backward_.Apply(scratch, following);
       co_await pace_.Spend(backward_.nanos() + 2 * states);
     }
   }

@@ -13,7 +13,7 @@ namespace viterbi::engine {
 namespace {
 
 // A block's values and scores together stay well inside the L1 cache.
-constexpr int kBlockDoubles = 2048;
+constexpr int kBlockDoubles = 1024;
 
 bool Contains(const Domain& domain, double value) {
   if (std::isnan(value)) return domain.may_be_missing;
@@ -37,7 +37,7 @@ Scorer::Scorer(const Model& model, const Input& input, MemoryMeter* meter)
       // A few steps at least, so that a large emitter's parameters are read once for several.
       block_steps_(std::min<int64_t>(std::max(4, kBlockDoubles / (stride_ + model.columns())),
                                      Pace::PerSlice(model.step_nanos()))),
-      stretch_block_steps_(std::clamp(kBlockDoubles / kGroup / (model.states() + model.columns()),
+      stretch_block_steps_(std::clamp(kMaxStretchBlockScores / (model.states() + model.columns()),
                                       kStretchRunSteps, kMaxStretchBlockSteps) /
                            kStretchRunSteps * kStretchRunSteps),
       values_(meter),

@@ -108,6 +108,7 @@ class SequenceDecoder::Passes {
       if (n_best_) result_.n_best.assign(1, result_.best);
       if (gives_likelihood()) result_.log_likelihood = 0;
     } else if (posterior_) {
+      decoder_.trellis().Trim();
       co_await posterior_->Run(result_);
     }
   }

@@ -30,8 +30,9 @@ bool IsPlausible(const StreamCheckpoint& checkpoint, const Model& model,
          checkpoint.last_settled_state >= 0 && checkpoint.last_settled_state < model.states() &&
          std::isfinite(checkpoint.leader_score[0] + checkpoint.leader_score[1]) &&
          filter.size() == static_cast<size_t>(has_filter ? model.states() : 0) &&
-         std::all_of(filter.begin(), filter.end(), [](double weight) { return weight <= 0; }) &&
-         (!has_filter || std::count(filter.begin(), filter.end(), 0.0) > 0);
+         std::all_of(filter.begin(), filter.end(),
+                     [](double weight) { return weight < 2 && weight != 0; }) &&
+         (!has_filter || *std::max_element(filter.begin(), filter.end()) >= 1);
 }
 
 template <class T>

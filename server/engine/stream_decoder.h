@@ -49,7 +49,7 @@ struct StreamCheckpoint {
   // The best score after `steps_received` steps, as the exact sum of two doubles.
   std::array<double, 2> leader_score = {};
   bool any_forced = false;
-  // With `filtered`, once a step was received: a log weight per state, which may be kImpossible.
+  // With `filtered`, once a step was received: a number per state, which may be kImpossible.
   std::vector<double> filter;
 };
 

@@ -4,13 +4,20 @@
 
 namespace viterbi::engine {
 
+namespace {
+
+// Each sweep makes at least one more stretch right. Past a few, one lane alone is quicker.
+constexpr int kMaxSweeps = 3;
+
+}  // namespace
+
 Stretches::Stretches(const Model& model, Record record, Scorer& scorer, MemoryMeter* meter)
     : transitions_(model.transitions()),
       record_(record),
       scorer_(scorer),
       row_doubles_(model.states() * kGroup),
-      step_nanos_(0.03 * model.states() * model.states() + model.emitter().step_nanos()),
-      max_steps_(2 * Pace::PerSlice(step_nanos_)),
+      step_nanos_(0.025 * model.states() * model.states() + model.emitter().step_nanos()),
+      max_steps_(std::max(kMinSteps, 3 * Pace::PerSlice(step_nanos_))),
       buffer_(meter) {}
 
 bool Stretches::Advance(const ObservationView& view, Recurrence::Run& run) {
@@ -25,10 +32,8 @@ bool Stretches::Advance(const ObservationView& view, Recurrence::Run& run) {
   const int states = transitions_.states();
   std::fill_n(starts(), row_doubles_, 0);
   for (int state = 0; state < states; ++state) starts()[state * kGroup] = run.row[state];
-  // Each sweep makes at least one more stretch right. Past a few, one lane alone is quicker.
-  const int max_sweeps = states <= 4 ? kGroup : 4;
   int right = 0;
-  for (int sweep = 0; sweep < max_sweeps && right < kGroup; ++sweep) {
+  for (int sweep = 0; sweep < kMaxSweeps && right < kGroup; ++sweep) {
     std::copy_n(starts(), row_doubles_, rows());
     if (!Sweep(view, sweep > 0, run)) return false;
     right = ChainStarts();

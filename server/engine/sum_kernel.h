@@ -10,21 +10,19 @@ namespace viterbi::engine {
 
 // A term takes one source to a group of targets.
 struct SumTerms {
-  int groups = 0;
+  int states = 0;
   // Group g's terms are those in [starts[g], starts[g + 1]).
   const int64_t* starts = nullptr;
   const StateId* sources = nullptr;
-  // [term][kGroup]. `weights` are probabilities, over their target's largest: its scale.
+  // [term][kGroup], less the largest of all.
   const double* log_weights = nullptr;
-  double* weights = nullptr;
-  double* log_scales = nullptr;
+  const double* weights = nullptr;
 };
 
-// Fills in a group's weights and scales.
-void ScaleSumTerms(const SumTerms& terms, int group);
+// weights[i] = exp(log_weights[i]) for whole groups, or 0 where that is negligible.
+void Exponentiate(const double* log_weights, int64_t count, double* weights);
 
-// next[j] = log of the sum over i of exp(row[i] + log_weight[i][j]). `scratch` holds two rows, and
-// `next` may be `row`.
+// next[j] = the sum over i of row[i] weight[i][j], on rows of weights. `scratch` holds two rows.
 void SumOverTerms(const SumTerms& terms, const double* row, double* next, double* scratch);
 
 }  // namespace viterbi::engine

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 
-#include "server/engine/rows.h"
+#include "server/engine/weight_rows.h"
 
 namespace viterbi::engine {
 
 Task SumRecurrence::Prepare(Pace& pace) {
+  co_await predicted_.Fit(model_.stride());
   if (!step_.built())
     co_await step_.Build(model_.transitions(), SumStep::Direction::kForward, pace);
 }
@@ -16,18 +17,23 @@ absl::Status SumRecurrence::Advance(Run& run) {
   run.steps = std::min(run.steps, Pace::PerSlice(step_nanos));
   VITERBI_RETURN_IF_ERROR(scorer_.ScoreRows(run.first_step, run.steps));
   run.nanos = run.steps * step_nanos;
+  const int states = model_.states();
   const int stride = model_.stride();
   const double* previous = run.row;
   for (int64_t i = 0; i < run.steps; ++i) {
     double* row = reinterpret_cast<double*>(run.records) + 2 * i * stride;
     const double* scores = scorer_.scores() + i * stride;
     std::copy_n(scores, stride, row + stride);
+    bool alive = true;
     if (run.first_step + i == 0) {
-      std::copy_n(model_.log_initial(), stride, row);
+      FillWithOnes(states, row);
+      alive = Weigh(model_.log_initial(), states, row, predicted_.data(), *run.total);
     } else {
-      step_.Apply(previous, row);
+      step_.Apply(previous, predicted_.data());
+      run.total->Add(step_.log_scale());
     }
-    if (!AddScoresToRow(scores, stride, row, *run.total)) return scorer_.NoPath(run.first_step + i);
+    if (!alive || !Weigh(scores, states, predicted_.data(), row, *run.total))
+      return scorer_.NoPath(run.first_step + i);
     previous = row;
   }
   std::copy_n(previous, stride, run.row);

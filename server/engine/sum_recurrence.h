@@ -8,12 +8,12 @@
 
 namespace viterbi::engine {
 
-// The forward algorithm: each row holds the log of the summed probability of all paths into each
+// The forward algorithm: each row of weights holds the summed probability of all paths into each
 // state. A step's record is its own padded row, then its scores.
 class SumRecurrence : public Recurrence {
  public:
   SumRecurrence(const Model& model, const Input& input, MemoryMeter* meter)
-      : model_(model), scorer_(model, input, meter), step_(meter) {}
+      : model_(model), scorer_(model, input, meter), step_(meter), predicted_(meter) {}
 
   // Must come before Advance.
   Task Prepare(Pace& pace);
@@ -25,6 +25,7 @@ class SumRecurrence : public Recurrence {
   const Model& model_;
   Scorer scorer_;
   SumStep step_;
+  Buffer<double> predicted_;
 };
 
 }  // namespace viterbi::engine

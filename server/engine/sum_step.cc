@@ -34,18 +34,12 @@ Task VisitMoves(const Transitions& transitions, SumStep::Direction direction, Pa
 }  // namespace
 
 SumStep::SumStep(MemoryMeter* meter)
-    : starts_(meter),
-      sources_(meter),
-      log_weights_(meter),
-      weights_(meter),
-      log_scales_(meter),
-      scratch_(meter) {}
+    : starts_(meter), sources_(meter), log_weights_(meter), weights_(meter), scratch_(meter) {}
 
 Task SumStep::Build(const Transitions& transitions, Direction direction, Pace& pace) {
   const int stride = Padded(transitions.states());
   const int groups = stride / kGroup;
   co_await starts_.Fit(groups + 1);
-  co_await log_scales_.Fit(stride);
   co_await scratch_.Fit(2 * stride);
 
   std::fill_n(starts_.data(), groups + 1, 0);
@@ -53,7 +47,9 @@ Task SumStep::Build(const Transitions& transitions, Direction direction, Pace& p
   const auto starts_term = [&](const Edge& move) {
     return std::exchange(last_source[move.target / kGroup], move.source) != move.source;
   };
+  log_scale_ = -kLogWeightLimit;
   const auto count = [&](const Edge& move) {
+    log_scale_ = std::max(log_scale_, move.log_weight);
     starts_[move.target / kGroup + 1] += starts_term(move);
   };
   co_await VisitMoves(transitions, direction, pace, count);
@@ -70,17 +66,16 @@ Task SumStep::Build(const Transitions& transitions, Direction direction, Pace& p
       sources_[end] = move.source;
       std::fill_n(&log_weights_[end++ * kGroup], kGroup, kImpossible);
     }
-    log_weights_[(end - 1) * kGroup + move.target % kGroup] = move.log_weight;
+    log_weights_[(end - 1) * kGroup + move.target % kGroup] = move.log_weight - log_scale_;
   };
   co_await VisitMoves(transitions, direction, pace, place);
 
-  const SumTerms terms{groups,          starts_.data(),    sources_.data(), log_weights_.data(),
-                       weights_.data(), log_scales_.data()};
-  for (int group = 0; group < groups; ++group) {
-    ScaleSumTerms(terms, group);
-    co_await pace.Spend(20.0 * (starts_[group + 1] - starts_[group]));
-  }
-  terms_ = terms;
+  co_await InSlices(pace, starts_[groups], 10, [this](int64_t first, int64_t terms) {
+    Exponentiate(&log_weights_[first * kGroup], terms * kGroup, &weights_[first * kGroup]);
+  });
+  nanos_ = 30 + 15 * groups + 0.7 * starts_[groups];
+  terms_ = {transitions.states(), starts_.data(), sources_.data(), log_weights_.data(),
+            weights_.data()};
 }
 
 }  // namespace viterbi::engine

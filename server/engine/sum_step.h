@@ -9,12 +9,12 @@
 
 namespace viterbi::engine {
 
-// One step of the forward or the backward algorithm, on padded rows of logs whose largest is 0:
+// One step of the forward or the backward algorithm, on rows from Weigh (see weight_rows.h):
 //
-//   next[j] = log of the sum over i of exp(row[i] + log_weight[i][j])
+//   next[j] exp(log_scale()) = the sum over i of row[i] weight[i][j]
 //
-// It is a matrix product of plain probabilities. A sum so small that terms may have underflowed is
-// redone in logs, so a state stays alive however far behind it falls.
+// A sum so small that terms may have underflowed is redone in logs, so a state stays alive however
+// far behind it falls.
 //
 // It holds its own copy of the weights, which a decode without these options never pays for.
 class SumStep {
@@ -24,19 +24,20 @@ class SumStep {
   explicit SumStep(MemoryMeter* meter);
 
   Task Build(const Transitions& transitions, Direction direction, Pace& pace);
-  bool built() const { return terms_.groups > 0; }
+  bool built() const { return terms_.states > 0; }
 
-  // `next` may be `row`.
   void Apply(const double* row, double* next) { SumOverTerms(terms_, row, next, scratch_.data()); }
-  double nanos() const { return 50 + 10 * terms_.groups + 0.7 * starts_[terms_.groups]; }
+  double log_scale() const { return log_scale_; }
+  double nanos() const { return nanos_; }
 
  private:
   SumTerms terms_;
+  double log_scale_ = 0;
+  double nanos_ = 0;
   Buffer<int64_t> starts_;
   Buffer<StateId> sources_;
   Buffer<double> log_weights_;
   Buffer<double> weights_;
-  Buffer<double> log_scales_;
   Buffer<double> scratch_;
 };
 

@@ -61,6 +61,8 @@ struct StepBlock {
 // A StretchBlock is a whole number of runs.
 inline constexpr int kStretchRunSteps = 8;
 inline constexpr int kMaxStretchBlockSteps = 64;
+// Its steps times the states.
+inline constexpr int kMaxStretchBlockScores = 256;
 
 // Consecutive steps of each of kGroup stretches of a sequence, one stretch to a lane.
 struct StretchBlock {

@@ -8,7 +8,9 @@ namespace viterbi::engine {
 namespace {
 
 constexpr size_t kSegmentBytes = 1 << 20;
-// Settling is tried at the first size, and records are evicted at the second.
+// Settling costs as much as some dozens of steps, but lets the trellis reuse memory that is still
+// in the cache.
+constexpr int64_t kCrowdedSteps = 2048;
 constexpr size_t kCrowdedBytes = 12 << 20;
 constexpr size_t kResidentBytes = 24 << 20;
 
@@ -18,7 +20,7 @@ Trellis::Trellis(Recurrence& recurrence, int stride, bool may_evict, Pace& pace,
     : recurrence_(recurrence),
       stride_(stride),
       record_bytes_(recurrence.record_bytes()),
-      usual_steps_(std::clamp<int64_t>(kSegmentBytes / record_bytes_, 1, 1 << 17)),
+      usual_steps_(std::clamp<int64_t>(kSegmentBytes / record_bytes_, 1, 1 << 18)),
       may_evict_(may_evict),
       pace_(pace),
       meter_(meter),
@@ -106,9 +108,7 @@ void Trellis::Trim() {
 
 bool Trellis::crowded() const {
   if (segments_.empty() || !segments_.back()->full()) return false;
-  // Small records are cheap to settle, and best traced while they are in the cache.
-  if (record_bytes_ <= sizeof(uint64_t)) return segments_.back()->steps == usual_steps_;
-  return resident_bytes_ + segments_.back()->capacity * record_bytes_ > kCrowdedBytes;
+  return end_ - first_step() >= kCrowdedSteps || resident_bytes_ >= kCrowdedBytes;
 }
 
 const std::byte* Trellis::RecordsOf(const Segment& segment) const {

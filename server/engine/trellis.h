@@ -45,7 +45,7 @@ class Trellis {
   // Frees the memory that was kept for reuse.
   void Trim();
 
-  // Whether the oldest records are about to be evicted or to leave the cache.
+  // Whether it is worth trying to settle, to make room.
   bool crowded() const;
 
   int64_t first_step() const { return segments_.empty() ? end_ : segments_.front()->first; }

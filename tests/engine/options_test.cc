@@ -24,9 +24,9 @@ double LargestGap(const std::vector<double>& a, const std::vector<double>& b) {
 }
 
 Problem TinyProblem(int seed) {
-  const int states = std::array{1, 2, 3, 5, 9, 17}[seed % 6];
+  const int states = std::array{1, 2, 3, 5, 9, 33}[seed % 6];
   return MakeProblem({.states = states,
-                      .steps = 1 + seed / 6 % (states > 5 ? 3 : 5),
+                      .steps = 1 + seed / 6 % (states > 5 ? 2 + (states < 10) : 5),
                       .shape = kShapes[seed % 7],
                       .seed = seed,
                       .levels = seed % 4 ? 2 : 1024,

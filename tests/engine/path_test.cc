@@ -38,7 +38,7 @@ void ExpectPlainResult(const Problem& problem, const absl::StatusOr<SequenceResu
 TEST_P(EverySimdTarget, OptimalAgainstBruteForceWithTiesZerosAndFinal) {
   int with_path = 0;
   for (int seed = 0; seed < 300; ++seed) {
-    const int states = std::array{1, 2, 3, 4, 5, 8, 9, 16, 17}[seed % 9];
+    const int states = std::array{1, 2, 3, 4, 5, 8, 9, 17, 33}[seed % 9];
     const Problem problem = MakeProblem({.states = states,
                                          .steps = 1 + seed % (states > 5 ? 3 : 5),
                                          .shape = kShapes[seed / 9 % 9],
@@ -61,10 +61,11 @@ TEST_P(EverySimdTarget, OptimalAgainstBruteForceWithTiesZerosAndFinal) {
 TEST_P(EverySimdTarget, RepeatableWhicheverKernelIsChosen) {
   int seed = 0;
   for (const int states :
-       {1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 13, 16, 17, 33, 49, 64, 100, 131, 203, 1030}) {
+       {1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 13, 16, 17, 23, 32, 33, 49, 64, 100, 131, 203, 1030}) {
     for (const Shape shape : kShapes) {
       SCOPED_TRACE(testing::Message() << states << " states, seed " << ++seed);
-      const int steps = states <= 16 ? 250 + seed * 37 % 3000 : (states < 1000 ? 150 : 12);
+      const int steps =
+          states <= 32 ? 250 + seed * 37 % (20000 / (states + 6)) : (states < 1000 ? 150 : 12);
       const Problem problem = MakeProblem({.states = states,
                                            .steps = steps,
                                            .shape = shape,
@@ -81,7 +82,7 @@ TEST_P(EverySimdTarget, RepeatableWhicheverKernelIsChosen) {
 
 // Long enough to settle on the way, and for paths that never merge, to evict and recompute.
 TEST(Sequence, RepeatableOverManySegmentsAndWorkers) {
-  for (const auto& [states, steps] : {std::pair{2, 600'000}, {7, 300'000}, {20, 150'000}}) {
+  for (const auto& [states, steps] : {std::pair{2, 600'000}, {7, 300'000}, {34, 85'000}}) {
     for (const Shape shape : {Shape::kSticky, Shape::kBand, Shape::kChain, Shape::kCycle}) {
       SCOPED_TRACE(testing::Message() << states << " states, shape " << static_cast<int>(shape));
       const Problem problem = MakeProblem({.states = states,
@@ -198,7 +199,7 @@ TEST(Sequence, ADecoderServesOneSequenceAfterAnother) {
 }
 
 TEST(Sequence, EveryRefusalOfMemoryIsReportedAndNothingLeaks) {
-  for (const int states : {3, 20}) {
+  for (const int states : {3, 34}) {
     const Problem problem = MakeProblem({.states = states, .steps = 500, .constraints = 2});
     const SequenceOptions options{.n_best = 3, .confidence = true, .filtered = true};
     const std::vector<StateId> expected = PlainViterbi(problem).Best().states;

@@ -65,7 +65,7 @@ TEST(Stream, SettlesAcrossEvictedSegments) {
 
 TEST_P(EverySimdTarget, RepeatableWhateverTheChunks) {
   int seed = 0;
-  for (const int states : {2, 4, 11, 30}) {
+  for (const int states : {2, 4, 11, 35}) {
     for (const Shape shape : {Shape::kSticky, Shape::kHoles, Shape::kChain}) {
       const Problem problem = MakeProblem({.states = states,
                                            .steps = 1500,
@@ -90,7 +90,7 @@ TEST(Stream, MaxLagForcesStepByStepAndActsAsAConstraint) {
   size_t forced_in_all = 0;
   for (int seed = 0; seed < 60; ++seed) {
     const int lag = seed % 7;
-    const Problem problem = MakeProblem({.states = std::array{2, 3, 9, 20}[seed % 4],
+    const Problem problem = MakeProblem({.states = std::array{2, 3, 9, 34}[seed % 4],
                                          .steps = 40,
                                          .shape = kShapes[seed % 9],
                                          .seed = seed,
@@ -143,7 +143,7 @@ TEST(Stream, MemoryFollowsTheUnsettledWindow) {
     StreamDecoder decoder(problem.Compile(), {}, &meter);
     StreamUpdate joined;
     absl::Status status;
-    for (int chunk = 0; chunk < 500 && status.ok(); ++chunk) {
+    for (int chunk = 0; chunk < 1100 && status.ok(); ++chunk) {
       decoder.Push(problem.view());
       status = Drain(decoder, joined);
     }
@@ -153,7 +153,7 @@ TEST(Stream, MemoryFollowsTheUnsettledWindow) {
 
 TEST(Stream, AResumedStreamEqualsAnUnbrokenOne) {
   for (int seed = 0; seed < 36; ++seed) {
-    const Problem problem = MakeProblem({.states = std::array{2, 6, 20, 3}[seed % 4],
+    const Problem problem = MakeProblem({.states = std::array{2, 12, 34, 3}[seed % 4],
                                          .steps = 60,
                                          .shape = kShapes[seed % 9],
                                          .seed = seed,

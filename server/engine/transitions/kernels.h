@@ -22,8 +22,8 @@ struct Columns {
   std::vector<double> log_weights;
 };
 
-// Up to this many states, a step's predecessors fit in one 64-bit word.
-inline constexpr int kMaxSmallStates = 16;
+// Up to this many states, a source's number fits in the spare bits of a score.
+inline constexpr int kMaxSmallStates = 32;
 
 // For up to kMaxSmallStates.
 std::unique_ptr<const Transitions> MakeSmall(const Columns& columns);

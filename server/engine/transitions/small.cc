@@ -33,9 +33,9 @@ class Small : public Transitions {
 
   size_t bytes() const override { return sizeof(*this) + BytesOf(by_source_, tagged_); }
   size_t record_bytes(Record record) const override {
-    return record == Record::kRow ? states() * sizeof(double) : sizeof(Packed);
+    return record == Record::kRow ? states() * sizeof(double) : Records::kBytes;
   }
-  double step_nanos() const override { return 4 + states(); }
+  double step_nanos() const override { return 4 + 1.5 * states(); }
   double predecessor_nanos() const override { return 1; }
   bool has_stretches() const override { return tags_fit_; }
 
@@ -49,28 +49,10 @@ class Small : public Transitions {
 
   bool AdvanceStretches(const StretchBlock& block) const override {
     // The records, as [word][stretch].
-    HWY_ALIGN uint64_t words[kMaxStretchBlockSteps * kCapacity * kGroup];
-    const int count = states();
-    const bool keeps_rows = block.record == Record::kRow;
+    HWY_ALIGN uint64_t
+        words[std::min(kMaxStretchBlockSteps * kCapacity, kMaxStretchBlockScores) * kGroup];
     for (int lane = 0; lane < kGroup; lane += kLanes) {
-      Lanes<kCapacity, Doubles> lanes(count, tagged_.data(), block.rows + lane, kGroup);
-      const double* scores = block.scores + lane;
-      uint64_t* word = words + lane;
-      auto packed = hn::Zero(kWords);
-      for (int step = 0; step < block.steps; ++step, scores += count * kGroup) {
-        if (keeps_rows)
-          lanes.StoreRows(reinterpret_cast<double*>(word) + step * count * kGroup, kGroup);
-        const auto record = lanes.Step(scores);
-        if constexpr (kPerWord == 1) {
-          packed = record;
-        } else {
-          packed = hn::Or(hn::ShiftRight<64 / kPerWord>(packed),
-                          hn::ShiftLeft<64 - 64 / kPerWord>(record));
-        }
-        if (!keeps_rows) hn::Store(packed, kWords, word + step / kPerWord * kGroup);
-        if (step % kStretchRunSteps == kStretchRunSteps - 1) lanes.Level();
-      }
-      if (!lanes.Finish(block.rows + lane, block.totals + lane)) return false;
+      if (!RunLanes(block, lane, words + lane)) return false;
     }
     const size_t step_bytes = record_bytes(block.record);
     const size_t word_count = block.steps * step_bytes / sizeof(uint64_t);
@@ -114,25 +96,55 @@ class Small : public Transitions {
   }
 
  private:
-  using Records = PackedRecords<kCapacity>;
-  using Packed = typename Records::Type;
-  static constexpr int kPerWord = sizeof(uint64_t) / sizeof(Packed);
+  using Records = SmallRecords<kCapacity>;
+  using Unit = typename Records::Type;
+  static constexpr int kUnitsPerStep = Records::kBytes / sizeof(Unit);
   static constexpr int kStride = Padded(kCapacity);
+
+  HWY_INLINE bool RunLanes(const StretchBlock block, int first_lane, uint64_t* words) const {
+    const int count = states();
+    Lanes<kCapacity, Doubles> lanes(count, tagged_.data(), block.rows + first_lane, kGroup);
+    const double* scores = block.scores + first_lane;
+    const bool keeps_rows = block.record == Record::kRow;
+    HWY_ALIGN uint64_t unwanted[kUnitsPerStep * kGroup];
+    auto packed = hn::Zero(kWords);
+    for (size_t step = 0; step < static_cast<size_t>(block.steps);
+         ++step, scores += count * kGroup) {
+      if (keeps_rows)
+        lanes.StoreRows(reinterpret_cast<double*>(words) + step * count * kGroup, kGroup);
+      uint64_t* to =
+          keeps_rows ? unwanted : words + step * Records::kBytes / sizeof(uint64_t) * kGroup;
+      if constexpr (kCapacity <= 8) {
+        constexpr int kBits = 8 * Records::kBytes;
+        packed =
+            hn::Or(hn::ShiftRight<kBits>(packed), hn::ShiftLeft<64 - kBits>(lanes.Step(scores)));
+        hn::Store(packed, kWords, to);
+      } else {
+        lanes.Step(scores, to);
+      }
+      if (step % kStretchRunSteps == kStretchRunSteps - 1) lanes.Level();
+    }
+    return lanes.Finish(block.rows + first_lane, block.totals + first_lane);
+  }
 
   // Takes scores of any size.
   int AdvanceAcrossStates(const StepBlock& block) const {
     constexpr int kVectors = kStride / kLanes;
     const int count = states();
     double* row = block.row;
-    const auto lane_shifts = hn::ShiftLeft<2>(hn::Iota(kWords, 0));
+    constexpr int kVectorsPerUnit = kGroup / kLanes;
+    const auto lane_shifts = hn::ShiftLeft < Records::kBits == 4 ? 2 : 3 > (hn::Iota(kWords, 0));
+    const Adder<Doubles> add;
     for (int step = 0; step < block.steps; ++step) {
       Vec best[kVectors];
       hn::Vec<Words> from[kVectors];
+#pragma GCC unroll 4
       for (int v = 0; v < kVectors; ++v) best[v] = Splat(kImpossible), from[v] = hn::Zero(kWords);
       for (int source = 0; source < count; ++source) {
 #pragma GCC unroll 4
         for (int v = 0; v < kVectors; ++v) {
-          const Vec score = Splat(row[source]) + Read(&by_source_[source * kStride + v * kLanes]);
+          const Vec score =
+              add(Read(&by_source_[source * kStride + v * kLanes]), Splat(row[source]));
           from[v] = hn::IfThenElse(hn::RebindMask(kWords, score > best[v]), hn::Set(kWords, source),
                                    from[v]);
           best[v] = hn::Max(best[v], score);
@@ -141,14 +153,17 @@ class Small : public Transitions {
       if (block.record == Record::kRow) {
         std::copy_n(row, count, reinterpret_cast<double*>(block.records) + step * count);
       } else {
-        auto record = hn::Zero(kWords);
 #pragma GCC unroll 4
-        for (int v = 0; v < kVectors; ++v) {
-          record = hn::Or(record,
-                          hn::ShiftLeftSame(from[v] << lane_shifts, v * kLanes * Records::kBits));
+        for (int unit = 0; unit < kUnitsPerStep; ++unit) {
+          auto bits = hn::Zero(kWords);
+#pragma GCC unroll 4
+          for (int v = 0; v < kVectorsPerUnit; ++v) {
+            bits = hn::Or(bits, hn::ShiftLeftSame(from[unit * kVectorsPerUnit + v] << lane_shifts,
+                                                  v * kLanes * Records::kBits));
+          }
+          reinterpret_cast<Unit*>(block.records)[step * kUnitsPerStep + unit] =
+              hn::GetLane(hn::SumOfLanes(kWords, bits));
         }
-        reinterpret_cast<Packed*>(block.records)[step] =
-            hn::GetLane(hn::SumOfLanes(kWords, record));
       }
 #pragma GCC unroll 4
       for (int v = 0; v < kVectors; ++v) Write(best[v], row + v * kLanes);
@@ -162,8 +177,8 @@ class Small : public Transitions {
     const bool keeps_rows = block.record == Record::kRow;
     for (int step = 0; step < block.steps; ++step) {
       if (keeps_rows) lane.StoreRows(reinterpret_cast<double*>(block.records) + step * states(), 1);
-      const Packed record = hn::GetLane(lane.Step(block.scores + step * kStride));
-      if (!keeps_rows) reinterpret_cast<Packed*>(block.records)[step] = record;
+      const Unit record = hn::GetLane(lane.Step(block.scores + step * kStride));
+      if (!keeps_rows) reinterpret_cast<Unit*>(block.records)[step] = record;
       if (step % 32 == 31) lane.Level();
     }
     lane.Level();
@@ -183,7 +198,7 @@ template <int kCapacity = 2>
 std::unique_ptr<const Transitions> MakeSmallest(const Columns& columns) {
   if constexpr (kCapacity < kMaxSmallStates) {
     if (columns.states() > kCapacity)
-      return MakeSmallest<kCapacity + (kCapacity < 8 ? 1 : 2)>(columns);
+      return MakeSmallest<kCapacity + (kCapacity < 8 ? 1 : 4)>(columns);
   }
   return std::make_unique<Small<kCapacity>>(columns);
 }

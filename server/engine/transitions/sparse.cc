@@ -17,7 +17,7 @@ class Sparse : public RowKernel<Sparse> {
  public:
   explicit Sparse(const Columns& columns)
       : RowKernel(columns.states()), columns_(columns), cover_(columns) {
-    step_nanos_ = 20 + 0.1 * states() + 0.6 * cover_.leftovers.size();
+    step_nanos_ = 50 + 0.1 * states() + 0.6 * cover_.leftovers.size();
     for (const VectorCover::Batch batch : cover_.batches)
       step_nanos_ += 1.8 * (batch.diagonals + batch.fans_per_group);
   }

@@ -63,7 +63,10 @@ class Tiled : public RowKernel<Tiled> {
       return block.backoff->Report(cells < matrix_.cells(), 1);
     }
     block.backoff->Waited(1);
-    MaxOver(Sources::Above(OneFloor{kImpossible}, row, stride(), block.scratch), row, scores, next);
+    if (margins_)
+      return matrix_.MaxOver(AllSources{static_cast<size_t>(states())}, row, scores, next);
+    matrix_.MaxOver(Sources::Above(OneFloor{kImpossible}, row, stride(), block.scratch), row,
+                    scores, next);
   }
 
   HWY_INLINE StateId BestPredecessor(const double* row, StateId target) const {
@@ -103,11 +106,6 @@ class Tiled : public RowKernel<Tiled> {
   }
 
  private:
-  HWY_NOINLINE void MaxOver(const Sources& sources, const double* row, const double* scores,
-                            double* next) const {
-    matrix_.MaxOver(sources, row, scores, next);
-  }
-
   HWY_INLINE Vec WithStaying(const double* row, double* next, int k) const {
     const Vec best = hn::Max(Read(next + k), Read(row + k) + Read(&stay_[k]));
     Write(best, next + k);
@@ -125,9 +123,9 @@ class Tiled : public RowKernel<Tiled> {
     }
     const OwnFloors floors{margins_->floors(static_cast<StateId>(Largest(leaders)))};
     const Sources sources = Sources::Above(floors, row, stride(), scratch);
-    MaxOver(sources, row, scores, next);
+    matrix_.MaxOver(sources, row, scores, next);
     for (int k = 0; k < stride(); k += kLanes) WithStaying(row, next, k);
-    return sources.count * stride() + 600;
+    return sources.count * stride() + 1000;
   }
 
   // A score that a few dozen states beat: the least of the leaders of some interleaved subsets.
@@ -149,7 +147,7 @@ class Tiled : public RowKernel<Tiled> {
                           std::byte* scratch) const {
     const double floor = ShortlistFloor(row);
     const Sources shortlist = Sources::Above(OneFloor{floor}, row, stride(), scratch);
-    MaxOver(shortlist, row, scores, next);
+    matrix_.MaxOver(shortlist, row, scores, next);
     size_t cells = shortlist.count * stride();
 
     auto* unfinished = reinterpret_cast<uint32_t*>(scratch);

@@ -57,13 +57,20 @@ struct Sources {
     return {list, before, count};
   }
 
-  const uint32_t* From(size_t first_of_group) const {
-    return list + before[first_of_group / kGroup];
-  }
+  size_t CountBefore(size_t first_of_group) const { return before[first_of_group / kGroup]; }
+  size_t operator[](size_t index) const { return list[index]; }
 
   const uint32_t* list;
   // How many come before each group.
   const uint32_t* before;
+  size_t count;
+};
+
+// Spares a small model the wait for a list.
+struct AllSources {
+  size_t CountBefore(size_t first_of_group) const { return std::min(first_of_group, count); }
+  size_t operator[](size_t index) const { return index; }
+
   size_t count;
 };
 
@@ -90,8 +97,9 @@ class TiledMatrix {
 
   // next[j] = max over `sources` of (row[i] + log_weight[i][j]). A tile in which every score is
   // impossible is skipped, and set to impossible.
-  HWY_INLINE void MaxOver(const Sources& sources, const double* row, const double* scores,
-                          double* next) const {
+  template <class List>
+  HWY_NOINLINE void MaxOver(const List sources, const double* row, const double* scores,
+                            double* next) const {
     const uint32_t* pieces = pieces_.data();
     for (const Tiles::Tile& tile : tiles_.all()) {
       if (tile.width == 4 * kGroup)
@@ -141,10 +149,9 @@ class TiledMatrix {
     }
   }
 
-  template <int kWidth>
-  HWY_INLINE void MaxOverTile(const Tiles::Tile& tile, const uint32_t* pieces,
-                              const Sources& sources, const double* row, const double* scores,
-                              double* next) const {
+  template <int kWidth, class List>
+  HWY_INLINE void MaxOverTile(const Tiles::Tile& tile, const uint32_t* pieces, const List& sources,
+                              const double* row, const double* scores, double* next) const {
     constexpr int kVectors = kWidth / kLanes;
     const Adder<Doubles> add;
     Vec best[kVectors];
@@ -156,10 +163,10 @@ class TiledMatrix {
     }
     if (Any(best_score > Splat(kImpossible))) {
       for (const Tiles::Range& range : tile.ranges) {
-        const uint32_t* end = sources.From(range.end);
-        for (const uint32_t* source = sources.From(range.first); source != end; ++source) {
-          const Vec score = Splat(row[*source]);
-          const double* weights = &by_source_[size_t{pieces[*source - range.first]} * kGroup];
+        const size_t end = sources.CountBefore(range.end);
+        for (size_t i = sources.CountBefore(range.first); i != end; ++i) {
+          const Vec score = Splat(row[sources[i]]);
+          const double* weights = &by_source_[size_t{pieces[sources[i] - range.first]} * kGroup];
 #pragma GCC unroll 16
           for (int v = 0; v < kVectors; ++v)
             best[v] = hn::Max(best[v], add(score, Read(weights + v * kLanes)));

@@ -8,20 +8,20 @@
 #include <span>
 #include <type_traits>
 
+#include "server/engine/aligned.h"
 #include "server/engine/types.h"
 
 namespace viterbi::engine {
 
-// The kAncestry records of a model of up to kCapacity states: an integer per step, with the
-// predecessor of state j in bits 4j to 4j + 3.
+// The kAncestry records of a model of up to 8 states: an integer per step, with the predecessor of
+// state j in bits 4j to 4j + 3.
 template <int kCapacity>
 struct PackedRecords {
   static constexpr int kBits = 4;
   static constexpr uint64_t kField = (1 << kBits) - 1;
-  using Type = std::conditional_t<
-      kCapacity <= 2, uint8_t,
-      std::conditional_t<kCapacity <= 4, uint16_t,
-                         std::conditional_t<kCapacity <= 8, uint32_t, uint64_t>>>;
+  using Type = std::conditional_t<kCapacity <= 2, uint8_t,
+                                  std::conditional_t<kCapacity <= 4, uint16_t, uint32_t>>;
+  static constexpr int kBytes = sizeof(Type);
 
   // As Transitions::Trace.
   static StateId Trace(const std::byte* bytes, int64_t steps, StateId last, StateId* path) {
@@ -84,5 +84,38 @@ struct PackedRecords {
     return (differences & (fields * kInEachRecord)) == 0;
   }
 };
+
+// Those of a model of more states: a byte per state and step, in whole 64-bit words.
+template <int kCapacity>
+struct ByteRecords {
+  static constexpr int kBits = 8;
+  using Type = uint64_t;
+  static constexpr int kBytes = Padded(kCapacity);
+
+  static StateId Trace(const std::byte* records, int64_t steps, StateId last, StateId* path) {
+    for (int64_t step = steps - 1; step >= 0; --step) {
+      path[step] = last;
+      last = static_cast<StateId>(records[step * kBytes + last]);
+    }
+    return last;
+  }
+
+  static int64_t StepBack(const std::byte* records, int64_t steps, std::span<StateId> states) {
+    for (int64_t step = steps - 1;; --step) {
+      uint64_t reached = 0;
+      bool met = false;
+      for (StateId& state : states) {
+        state = static_cast<StateId>(records[step * kBytes + state]);
+        met |= reached >> state & 1;
+        reached |= uint64_t{1} << state;
+      }
+      if (met || step % 256 == 0) return steps - step;
+    }
+  }
+};
+
+template <int kCapacity>
+using SmallRecords =
+    std::conditional_t<kCapacity <= 8, PackedRecords<kCapacity>, ByteRecords<kCapacity>>;
 
 }  // namespace viterbi::engine

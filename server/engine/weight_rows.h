@@ -1,0 +1,22 @@
+#pragma once
+
+#include "server/engine/grid.h"
+
+// The forward and backward algorithms work on padded rows of weights. Plain numbers are quick, but
+// underflow for a state that falls far behind and may yet win. So an entry above 0 is the weight
+// itself, and one below 0 is the log of a weight under about 1e-121; kImpossible is a weight of 0.
+
+namespace viterbi::engine {
+
+// Sets every state's weight to 1.
+void FillWithOnes(int states, double* row);
+
+// next[k] = row[k] exp(scores[k]); then a common factor is taken out to leave the largest weight in
+// [1, 2), and its log is added to `total`. False if every weight is 0.
+bool Weigh(const double* scores, int states, const double* row, double* next, ExactSum& total);
+
+// shares[k] = a[k] b[k] / the sum of these, as plain numbers. Some product must be above 0. A null
+// `b` stands for ones, and `a` must then come from Weigh.
+void ToShares(const double* a, const double* b, int states, double* shares);
+
+}  // namespace viterbi::engine
