@@ -4,7 +4,16 @@ import time
 from collections.abc import Iterator
 
 import numpy as np
-from bench.service.rig import Figure, Load, dense_model, load, metric, peak_resident_mib, serving
+from bench.service.rig import (
+    Figure,
+    Load,
+    cpu_seconds,
+    dense_model,
+    load,
+    metric,
+    peak_resident_mib,
+    serving,
+)
 from harness import raw
 from harness.models import GAUSSIAN, WEATHER
 from viterbi_client import proto
@@ -30,24 +39,35 @@ def streams() -> Iterator[Figure]:
 
 def overload() -> Iterator[Figure]:
     """Five times the saturation rate"""
+    # The cheaper the calls, the more of the machine goes into sending and refusing the excess.
+    for steps in (1_000, 5_000):
+        yield from overload_with(steps)
+
+
+def overload_with(steps: int) -> Iterator[Figure]:
     with serving({"dense": dense_model(256)}, "--workers", 2) as server:
-        calls = "dense --steps 1000 --connections 2"
-        peak = load(server.address, f"{calls} --concurrency 16 --duration 5s")[
+        calls = f"dense --steps {steps} --connections 2"
+        peak = load(server.address, f"{calls} --concurrency 16 --duration 4s")[
             "requests_per_second"
         ]
         with Load(server.address, f"{calls} --rate {5 * peak} --warmup 2s --duration 8s") as flood:
+
+            def totals() -> np.ndarray:
+                decoded = metric(server, STEPS_DECODED) / steps
+                return np.array([time.monotonic(), decoded, cpu_seconds(flood.process.pid)])
+
             # Mid-run, since the client's own rate includes the calm in which the queue drains.
-            time.sleep(3)
-            start, before = time.monotonic(), metric(server, STEPS_DECODED)
+            time.sleep(3.5)
+            before = totals()
             time.sleep(6)
-            useful = (metric(server, STEPS_DECODED) - before) / 1000 / (time.monotonic() - start)
+            seconds, decoded, client_cpu = totals() - before
             report = flood.report()
     refused = report["errors_by_code"].get("RESOURCE_EXHAUSTED", 0)
-    yield Figure("saturation", peak, "/s")
+    yield Figure(f"saturation, with {steps:,} steps of 256 states a call", peak, "/s")
     yield Figure("offered", report["requests"] / 8 / peak, "×", at_least=4.5)
-    yield Figure("useful throughput", useful / peak, "×", at_least=0.8)
+    yield Figure("useful throughput", decoded / seconds / peak, "×", at_least=0.8)
+    yield Figure("CPUs taken by the load client", client_cpu / seconds)
     yield Figure("accepted calls, p99", report["latency_ms"]["p99"], "ms")
-    yield Figure("refusals, p50", report["error_latency_ms"]["p50"], "ms")
     yield Figure("refusals, p99", report["error_latency_ms"]["p99"], "ms", at_most=50)
     yield Figure("errors other than RESOURCE_EXHAUSTED", report["errors"] - refused, at_most=0)
 
