@@ -173,7 +173,7 @@ def test_a_batch_may_exceed_the_message_limit(client, cramped, options):
 
 def test_input_may_exceed_the_servers_memory(client, cramped, start_server):
     x = np.random.default_rng(0).integers(3, size=(400, 2500), dtype=np.uint8)
-    with Client(start_server("--max-memory", "16MiB").address) as small:
+    with Client(start_server("--max-memory", "16MiB").address, max_attempts=1) as small:
         small.register("letters", LETTERS)
         with pytest.raises(Error, match="--max-memory"):
             small.decode("letters", x.ravel(), posteriors=True)
