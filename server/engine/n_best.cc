@@ -6,6 +6,7 @@
 namespace viterbi::engine {
 namespace {
 
+constexpr int64_t kStaysAtOnce = 2048;
 constexpr double kAnyFiniteLoss = std::numeric_limits<double>::max();
 
 // Keeps the `count` items of least loss, in their order; among equals, the earliest. Returns the
@@ -69,10 +70,20 @@ Task NBest::Run(Trellis& trellis, ExactSum best_score, SequenceResult& result) {
   for (size_t index = trellis.segment_count(); index-- > 0;) {
     const Trellis::Segment& segment = trellis.segment(index);
     if (!trellis.RecordsOf(segment)) co_await trellis.Recompute(segment);
-    const std::byte* records = trellis.RecordsOf(segment);
-    for (int64_t step = segment.end() - 1; step >= std::max<int64_t>(segment.first, 1); --step) {
-      const auto* row = reinterpret_cast<const double*>(records + (step - segment.first) *
-                                                                      trellis.record_bytes());
+    const auto* rows = reinterpret_cast<const double*>(trellis.RecordsOf(segment));
+    const size_t row_doubles = trellis.record_bytes() / sizeof(double);
+    const int64_t lowest = std::max<int64_t>(segment.first, 1);
+    for (int64_t step = segment.end() - 1; step >= lowest; --step) {
+      if (together_) {
+        const int64_t first = std::max(lowest, step - kStaysAtOnce) + 1;
+        const int64_t stays =
+            transitions.CountUnrivalledStays(rows + (first - segment.first) * row_doubles,
+                                             step + 1 - first, best_path[step], max_loss_);
+        std::fill_n(&best_path[step - stays], stays, best_path[step]);
+        step -= stays;
+        co_await pace_.Spend(stays * states);
+      }
+      const double* row = rows + (step - segment.first) * row_doubles;
       co_await pace_.Spend(look_nanos);
       if (together_) {
         rivals_.clear();

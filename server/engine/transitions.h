@@ -126,6 +126,13 @@ class Transitions {
   virtual void FindRivals(const double* row, StateId target, double max_loss,
                           std::vector<Rival>& rivals) const = 0;
 
+  // A shortcut for FindRivals: for how many of the last of `steps` kRow records is `state` its own
+  // only rival? May count too few.
+  virtual int64_t CountUnrivalledStays(const double* /*rows*/, int64_t /*steps*/, StateId /*state*/,
+                                       double /*max_loss*/) const {
+    return 0;
+  }
+
   // Appends the possible moves into `target`, in order.
   virtual void ListIncoming(StateId target, std::vector<Edge>& edges) const = 0;
 

@@ -45,6 +45,10 @@ class RowKernel : public Transitions {
                 StateId* path) const override {
     for (int64_t step = steps - 1; step >= 0; --step) {
       path[step] = last;
+      // A narrow row is over before the hardware would think of fetching the next.
+      const double* later = RowOf(records, std::max<int64_t>(step - 8, 0));
+      for (int k = 0; k < std::min(stride(), 16 * kGroup); k += kGroup)
+        __builtin_prefetch(later + k);
       last = kernel().BestPredecessor(RowOf(records, step), last);
     }
     return last;

@@ -88,6 +88,22 @@ class Small : public Transitions {
     }
   }
 
+  int64_t CountUnrivalledStays(const double* rows, int64_t steps, StateId state,
+                               double max_loss) const override {
+    const int count = states();
+    const double stay = by_source_[state * kStride + state];
+    for (int64_t stays = 0; stays < steps; ++stays) {
+      const double* row = rows + (steps - 1 - stays) * count;
+      const double own = row[state] + stay;
+      int rivals = 0;
+      for (int source = 0; source < count; ++source) {
+        rivals += !(own - (row[source] + by_source_[source * kStride + state]) > max_loss);
+      }
+      if (rivals > 1) return stays;
+    }
+    return steps;
+  }
+
   void ListIncoming(StateId target, std::vector<Edge>& edges) const override {
     for (int source = 0; source < states(); ++source) {
       const double weight = by_source_[source * kStride + target];
