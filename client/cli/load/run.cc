@@ -153,7 +153,8 @@ class Lane {
               ? absl::DeadlineExceededError("still unanswered after the test's end; see --timeout")
               : outcome.status;
       Measurement::Failures& failures = seen.failures[status.code()];
-      if (failures.count++ == 0) failures.first_message = static_cast<std::string>(status.message());
+      if (failures.count++ == 0)
+        failures.first_message = static_cast<std::string>(status.message());
       seen.error_latency.Add(now - caller.due);
     } else if (outcome.steps > 0) {
       seen.latency.Add(now - caller.due);
