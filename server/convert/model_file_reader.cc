@@ -311,7 +311,7 @@ absl::StatusOr<v1::Model> ParseModelFile(std::string_view text, Reservation& mem
     // With no text at fault, the parser stands just past the bracket or word.
     const char* const at_fault = builder.text_at_fault();
     return ErrorAt(text, at_fault != nullptr ? at_fault - copy.data() : result.Offset() - 1,
-                   static_cast<std::string>(builder.status().message()));
+                   std::string(builder.status().message()));
   }
   VITERBI_RETURN_IF_ERROR(builder.status());
   if (result.IsError()) {

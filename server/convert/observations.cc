@@ -74,7 +74,7 @@ absl::Status ObservationReader::StartJoined(const v1::JoinedSequences& joined) {
 
 absl::Status ObservationReader::StartArray(const v1::Observations& observations) {
   const absl::StatusOr<ArrayView> array = ViewOf(observations.values(), "observations.values");
-  if (!array.ok()) return BadObservations(static_cast<std::string>(array.status().message()));
+  if (!array.ok()) return BadObservations(std::string(array.status().message()));
   const bool by_name = !observations.features().empty() || !observations.missing_features().empty();
   if (by_name) VITERBI_RETURN_IF_ERROR(MatchColumns(observations));
 

@@ -53,7 +53,7 @@ absl::StatusOr<Parameter> ParameterReader::Read(const std::string& field, const 
   // An absent field reads as the default instance.
   if (&array == &v1::Array::default_instance()) return BadModel(field + " is required");
   const absl::StatusOr<ArrayView> view = ViewOf(array, field.c_str());
-  if (!view.ok()) return BadModel(static_cast<std::string>(view.status().message()));
+  if (!view.ok()) return BadModel(std::string(view.status().message()));
 
   Parameter parameter{field, view->Axes(), {}, {}, domain == Domain::kLogWeight};
   VITERBI_RETURN_IF_ERROR(MatchShape(parameter, axes));

@@ -147,8 +147,7 @@ void StoredModels::Watch(const std::stop_token& stop) {
     const absl::Status status = CatchUp();
     if (store_up_.exchange(status.ok()) != status.ok() && options_.warn) {
       options_.warn(status.ok() ? "the model store is back"
-                                : static_cast<std::string>(status.message()) +
-                                      "; loaded models still decode");
+                                : std::string(status.message()) + "; loaded models still decode");
     }
     std::unique_lock lock(mutex_);
     changed_.wait_for(lock, stop, kWatchInterval, [] { return false; });
@@ -168,8 +167,7 @@ void StoredModels::Preload(const std::stop_token& stop) {
           latest->bytes < (options_.preload_bytes - loaded_bytes) / kLoadingBytesPerStoredByte) {
         // Any other failure is left for the first caller to hear of.
         const absl::Status status = LoadOnce(*latest).status();
-        if (absl::IsDataLoss(status) && options_.warn)
-          options_.warn(static_cast<std::string>(status.message()));
+        if (absl::IsDataLoss(status) && options_.warn) options_.warn(std::string(status.message()));
       }
     }
     lock.lock();

@@ -20,7 +20,7 @@ inline v1::Model Parsed(std::string_view text) {
 // Matches an absl::Status.
 MATCHER_P2(FailsWith, reason, text, "") {
   return engine::ReasonOf(arg) == reason &&
-         static_cast<std::string>(arg.message()).find(text) != std::string::npos;
+         std::string(arg.message()).find(text) != std::string::npos;
 }
 
 class LimitedMeter : public engine::MemoryMeter {
