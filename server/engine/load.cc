@@ -42,6 +42,7 @@ HWY_NOINLINE void Convert(const ObservationView& view, int columns, double* HWY_
     }
     return;
   }
+#pragma GCC unroll 4
   for (size_t i = 0; i < count; ++i) values[i * kStride] = ElementAt<T>(data, i);
   if (!marks_missing) return;
   for (size_t i = 0; i < count; ++i) {

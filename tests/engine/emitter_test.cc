@@ -85,7 +85,7 @@ void ExpectColumnDensity(const Emitter& emitter, const Numbers& values,
 }
 
 TEST_P(EverySimdTarget, CategoricalAndScores) {
-  for (const int symbols : {2, 4, 9}) {
+  for (const int symbols : {2, 4, 8, 9, 16, 31, 32}) {
     Numbers weights = Uniform(kStates * symbols, -5, 0, 1);
     weights[1] = kImpossible;
     ExpectColumnDensity(*MakeCategorical(kStates, symbols, weights),

@@ -18,13 +18,13 @@ class Categorical : public Emitter {
       : Emitter(states, 1, {0, symbols - 1.0, true, description_}),
         symbols_(symbols),
         by_symbol_((symbols + size_t{1}) * states + kGroup),
-        by_state_(symbols <= kLanes ? states * kLanes : 0) {
+        by_state_(symbols < kShuffled && states <= kMaxGroupedStates ? states * kShuffled : 0) {
     std::snprintf(description_, sizeof(description_), "a symbol index from 0 to %d", symbols - 1);
     for (size_t state = 0; state < static_cast<size_t>(states); ++state) {
       for (size_t symbol = 0; symbol < static_cast<size_t>(symbols); ++symbol) {
         const double score = OnGrid(log_weights[state * symbols + symbol]);
         by_symbol_[symbol * states + state] = score;
-        if (!by_state_.empty()) by_state_[state * kLanes + symbol] = score;
+        if (!by_state_.empty()) by_state_[state * kShuffled + symbol] = score;
       }
     }
   }
@@ -42,7 +42,12 @@ class Categorical : public Emitter {
   }
 
   void ScoreGroups(const EmissionBlock& block) const override {
-    if (!by_state_.empty() && !block.any_missing) return ShuffleGroups(block);
+    if (!by_state_.empty()) {
+      const int64_t entries = symbols_ + block.any_missing;
+      if (entries <= kLanes) return ShuffleGroups<1>(block);
+      if (entries <= 2 * kLanes) return ShuffleGroups<2>(block);
+      return ShuffleGroups<4>(block);
+    }
     const int count = states();
     for (int step = 0; step < block.count * kGroup; ++step) {
       const double* from = ScoresOf(block.values[step]);
@@ -52,24 +57,37 @@ class Categorical : public Emitter {
   }
 
  private:
+  static constexpr int kShuffled = 4 * kLanes;
+  // Only models of few states are scored in groups, so larger ones need no table for it.
+  static constexpr int kMaxGroupedStates = 64;
+
   const double* ScoresOf(double value) const {
     return &by_symbol_[(std::isnan(value) ? symbols_ : static_cast<int64_t>(value)) * states()];
   }
 
-  // A small alphabet fits in a vector, so a lookup is one shuffle.
+  // A small alphabet fits in a few vectors, so a lookup is as many shuffles.
+  template <int kVectors>
   void ShuffleGroups(const EmissionBlock block) const {
     const int count = states();
     const double* table = by_state_.data();
-    for (int group = 0; group < block.count; ++group) {
-      for (int lane = 0; lane < kGroup; lane += kLanes) {
-        // Adding 2^52 leaves a whole number in the low bits.
-        const Vec shifted = Read(block.values + group * kGroup + lane) + Splat(0x1p52);
-        const auto symbols = hn::IndicesFromVec(
-            kDoubles, hn::And(hn::BitCast(kIndices, shifted), hn::Set(kIndices, kLanes - 1)));
-        double* to = block.scores + group * count * kGroup + lane;
-        for (int state = 0; state < count; ++state) {
-          Write(hn::TableLookupLanes(Read(table + state * kLanes), symbols), to + state * kGroup);
+    const Vec missing = Splat(symbols_);
+    for (int i = 0; i < block.count * kGroup; i += kLanes) {
+      Vec symbols = Read(block.values + i);
+      if (block.any_missing) symbols = hn::IfThenElse(hn::IsNaN(symbols), missing, symbols);
+      // Adding 2^52 leaves a whole number in the low bits.
+      const auto bits = hn::BitCast(kIndices, symbols + Splat(0x1p52));
+      const auto lanes = hn::IndicesFromVec(kDoubles, hn::And(bits, hn::Set(kIndices, kLanes - 1)));
+      double* to = block.scores + static_cast<size_t>(i) / kGroup * count * kGroup +
+                   static_cast<size_t>(i) % kGroup;
+      for (int state = 0; state < count; ++state) {
+        const double* own = table + state * kShuffled;
+        Vec scores = hn::TableLookupLanes(Read(own), lanes);
+#pragma GCC unroll 4
+        for (int first = kLanes; first < kVectors * kLanes; first += kLanes) {
+          scores = hn::IfThenElse(symbols >= Splat(first),
+                                  hn::TableLookupLanes(Read(own + first), lanes), scores);
         }
+        Write(scores, to + state * kGroup);
       }
     }
   }
@@ -78,7 +96,7 @@ class Categorical : public Emitter {
   int64_t symbols_;
   // [symbol][state], then a row of zeros for a missing step.
   AlignedDoubles by_symbol_;
-  // [state][kLanes]; empty if the alphabet is larger.
+  // [state][kShuffled], with zeros after the symbols. Empty if the alphabet is larger.
   AlignedDoubles by_state_;
 };
 
