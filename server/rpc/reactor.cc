@@ -288,7 +288,7 @@ void Reactor::Abort(const absl::Status& reason) {
   lock.unlock();
   // Unlike TryCancel, this tells the client why.
   grpc_call_cancel_with_status(call, static_cast<grpc_status_code>(reason.code()),
-                               std::string(reason.message()).c_str(), nullptr);
+                               static_cast<std::string>(reason.message()).c_str(), nullptr);
   grpc_call_unref(call);
 }
 

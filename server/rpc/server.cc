@@ -5,6 +5,7 @@
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 #include <malloc.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <future>
@@ -82,6 +83,22 @@ void ConfigureLibraries(size_t max_memory_bytes) {
   mallopt(M_MMAP_THRESHOLD, static_cast<int>(kept_bytes / 2));
   mallopt(M_TRIM_THRESHOLD, static_cast<int>(kept_bytes));
 }
+
+// Threads started during its life do not preempt others when they wake, unless the operator chose
+// a policy. Under load, calls are then handled in batches, with far fewer thread switches.
+class BatchScheduling {
+ public:
+  BatchScheduling() { Change(SCHED_OTHER, SCHED_BATCH); }
+  ~BatchScheduling() { Change(SCHED_BATCH, earlier_); }
+
+ private:
+  static void Change(int from, int to) {
+    const sched_param no_priority{};
+    if (sched_getscheduler(0) == from) sched_setscheduler(0, to, &no_priority);
+  }
+
+  const int earlier_ = sched_getscheduler(0);
+};
 
 void ConfigureTransport(const ServerOptions& options, grpc::ServerBuilder& builder) {
   const auto unused_ms =
@@ -186,6 +203,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(ServerOptions options) {
   VITERBI_ASSIGN_OR_RETURN(ListenAddress address, ListenAddress::Parse("--listen", options.listen));
   FillDefaults(options, address.IsLoopback());
   ConfigureLibraries(options.max_memory_bytes);
+  std::optional<BatchScheduling> batch_scheduling(std::in_place);
   VITERBI_ASSIGN_OR_RETURN(const Tokens tokens,
                            Tokens::Load(options.decode_tokens, options.admin_tokens));
   if (!address.IsLoopback()) VITERBI_RETURN_IF_ERROR(CheckExposure(options, tokens));
@@ -206,6 +224,8 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(ServerOptions options) {
     return absl::UnavailableError("--listen: cannot listen on " + options.listen +
                                   "; is the port in use, or the address another machine's?");
   }
+  // The watchdog must not wait its turn.
+  batch_scheduling.reset();
   parts.watchdog.emplace(host);
   Log(LogLevel::kInfo, "listening on " + address.ToString(),
       {{"workers", std::to_string(options.workers)},

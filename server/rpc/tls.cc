@@ -99,7 +99,7 @@ class ReloadingCredentials final : public grpc::ServerCredentials {
     if (const absl::Status status = pems.ok() ? CheckPems(*pems, paths_) : pems.status();
         !status.ok()) {
       Log(LogLevel::kWarning, "keeping the earlier TLS certificates",
-          {{"error", std::string(status.message())}});
+          {{"error", static_cast<std::string>(status.message())}});
       return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
     }
     const grpc_ssl_pem_key_cert_pair pair = {pems->key.c_str(), pems->certificate.c_str()};

@@ -146,7 +146,10 @@ void Watchdog::RefuseUploads() {
     malloc_trim(0);
     const bool last_resort = over_budget() && Clock::now() > refused_at_ + kAftermath;
     if (certain > 0 ? !ShortOfMemory() : !last_resort) return;
-    uploads.resize(((certain > 0 ? certain : std::ssize(uploads)) + 3) / 4);
+    // Spare only the few that could all be parsed, or none would ever get to its end.
+    const size_t room = host_.budget.limit() - host_.budget.used();
+    const auto spared = std::max<int64_t>(2, room / 3 / host_.options.max_message_bytes);
+    uploads.resize(std::max<int64_t>(1, certain - spared));
   }
   const absl::Status refusal =
       OverloadError("the server's " + jobs::FormatBytes(host_.budget.limit()) +

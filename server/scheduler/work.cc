@@ -9,8 +9,9 @@ using Lane = WorkerPool::Lane;
 void Work::Turn::await_suspend(std::coroutine_handle<> coroutine) {
   queued_at_ = Clock::now();
   work_.RequireWorker();
-  if (lane_ == Lane::kFresh) work_.fresh_ = false;
-  pool_->Enqueue(lane_, coroutine);
+  const bool keep_place = lane_ == Lane::kYoung && work_.turns_ > 1;
+  if (lane_ != Lane::kUnsliced) ++work_.turns_;
+  pool_->Enqueue(lane_, coroutine, keep_place);
 }
 
 absl::Status Work::Turn::await_resume() {
@@ -22,7 +23,8 @@ absl::Status Work::Turn::await_resume() {
 }
 
 Work::Turn Work::NextSlice() {
-  const Lane lane = fresh_ ? Lane::kFresh : Lane::kResumed;
+  constexpr int kYoungTurns = 40;
+  const Lane lane = turns_ == 0 ? Lane::kFresh : turns_ < kYoungTurns ? Lane::kYoung : Lane::kOld;
   const bool in_place = in_place_until_ != Clock::time_point() && Clock::now() < in_place_until_;
   return {*this, in_place || root_->stopped_ || pool_.TryStay(lane) ? nullptr : &pool_, lane};
 }

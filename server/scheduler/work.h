@@ -3,6 +3,7 @@
 #include <atomic>
 #include <coroutine>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <utility>
 
@@ -50,7 +51,7 @@ class Work {
   // Starts a new request, whose first turn comes ahead of long work. Until `in_place_until` it may
   // stay on the calling thread, which spares a tiny request two thread switches.
   void Begin(Clock::time_point in_place_until = {}) {
-    fresh_ = true;
+    turns_ = 0;
     in_place_until_ = in_place_until;
   }
   // Makes the next turn one on the pool.
@@ -85,7 +86,8 @@ class Work {
   std::atomic<bool> stopped_ = false;
   // Written once, before `stopped_`.
   absl::Status stop_reason_;
-  bool fresh_ = true;
+  // The times that it has queued for a worker since Begin.
+  int64_t turns_ = 0;
   Clock::time_point in_place_until_;
   Clock::duration queue_time_ = {};
 };

@@ -71,9 +71,10 @@ bool WorkerPool::TryStay(Lane lane) {
   return true;
 }
 
-void WorkerPool::Enqueue(Lane lane, std::coroutine_handle<> coroutine) {
+void WorkerPool::Enqueue(Lane lane, std::coroutine_handle<> coroutine, bool keep_place) {
   std::unique_lock lock(mutex_);
-  QueueOf(lane).push_back(coroutine);
+  Queue& queue = QueueOf(lane);
+  queue.insert(keep_place ? queue.begin() : queue.end(), coroutine);
   ++SeatsOf(lane).waiting;
   const bool wake = SeatsOf(lane).CanStartOne();
   lock.unlock();
@@ -82,8 +83,12 @@ void WorkerPool::Enqueue(Lane lane, std::coroutine_handle<> coroutine) {
 
 WorkerPool::Lane WorkerPool::NextLane(bool fresh_first) {
   if (!sliced_.CanStartOne()) return Lane::kUnsliced;
-  if (QueueOf(Lane::kFresh).empty()) return Lane::kResumed;
-  return fresh_first || QueueOf(Lane::kResumed).empty() ? Lane::kFresh : Lane::kResumed;
+  const bool young = !QueueOf(Lane::kYoung).empty();
+  const bool old = !QueueOf(Lane::kOld).empty();
+  if (!QueueOf(Lane::kFresh).empty() && (fresh_first || !(young || old))) return Lane::kFresh;
+  const bool take_young = young && (young_next_ || !old);
+  young_next_ = !take_young;
+  return take_young ? Lane::kYoung : Lane::kOld;
 }
 
 void WorkerPool::RunThread() {
@@ -104,7 +109,7 @@ void WorkerPool::RunThread() {
 
     seat = {this, lane, now + kSlice};
     coroutine.resume();
-    if (lane == Lane::kResumed) fresh_first_until = Clock::now() + kSlice;
+    if (lane == Lane::kYoung || lane == Lane::kOld) fresh_first_until = Clock::now() + kSlice;
 
     lock.lock();
     --SeatsOf(seat.lane).taken;

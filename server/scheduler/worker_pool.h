@@ -28,7 +28,10 @@ class WorkerPool {
   enum class Lane {
     // Sliced work that has had no turn yet. It gets half of the time, however much long work waits.
     kFresh,
-    kResumed,
+    // Work in its first few milliseconds, served in order: most ends within them, and sharing the
+    // time would only keep more of it in memory for longer. It takes turns with old work.
+    kYoung,
+    kOld,
     kUnsliced,
   };
 
@@ -38,7 +41,8 @@ class WorkerPool {
 
   // True if the calling thread is this pool's and may go on in `lane` without queueing.
   bool TryStay(Lane lane);
-  void Enqueue(Lane lane, std::coroutine_handle<> coroutine);
+  // With `keep_place`, goes to the front of the lane.
+  void Enqueue(Lane lane, std::coroutine_handle<> coroutine, bool keep_place);
 
   // The sliced seats: all of them, those taken, and those that nobody has or waits for.
   int workers() const { return sliced_.count; }
@@ -62,12 +66,13 @@ class WorkerPool {
   Lane NextLane(bool fresh_first);
   void RunThread();
 
-  // Guards the queues, `stopping_` and changes to the seats.
+  // Guards the queues, the flags and changes to the seats.
   std::mutex mutex_;
   std::condition_variable startable_;
-  Queue queues_[3];
+  Queue queues_[4];
   Seats sliced_;
   Seats unsliced_;
+  bool young_next_ = true;
   bool stopping_ = false;
   std::vector<std::thread> threads_;
 };

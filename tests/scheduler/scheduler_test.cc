@@ -72,6 +72,30 @@ TEST(Work, EndlessWorkSharesItsWorkerAndStopsWhenTold) {
   EXPECT_EQ(ended.get(), absl::CancelledError("first"));
 }
 
+Task<> RunThenNote(int id, std::vector<int>& order, std::latch& all_queued, Work& work) {
+  for (int slice = 0; slice < 6 - id; ++slice) {
+    VITERBI_CO_RETURN_IF_ERROR(co_await work.NextSlice());
+    all_queued.wait();
+    std::this_thread::sleep_for(2 * WorkerPool::kSlice);
+  }
+  order.push_back(id);
+  co_return absl::OkStatus();
+}
+
+TEST(Work, ShortJobsEndInTheOrderInWhichTheyCame) {
+  WorkerPool pool(1, 0);
+  std::vector<int> order;
+  std::latch all_queued(1);
+  std::deque<Work> works;
+  std::vector<std::future<absl::Status>> results(3);
+  for (int id = 0; id < 3; ++id) {
+    results[id] = FutureOf(RunThenNote(id, order, all_queued, works.emplace_back(pool)));
+  }
+  all_queued.count_down();
+  for (auto& result : results) EXPECT_TRUE(result.get().ok());
+  EXPECT_EQ(order, (std::vector<int>{0, 1, 2}));
+}
+
 TEST(Work, TinyWorkStaysOnItsThreadUntilItNeedsAWorker) {
   WorkerPool pool(1, 1);
   Work work(pool);
