@@ -6,6 +6,7 @@
 #include <functional>
 #include <iostream>
 #include <string>
+#include <vector>
 
 #include "client/cli/decode/decode.h"
 #include "client/cli/decode/flags.h"
@@ -15,6 +16,7 @@
 #include "client/cli/model_commands.h"
 #include "client/cli/status_macros.h"
 #include "client/cli/stdout.h"
+#include "client/cli/text.h"
 #include "viterbi/client/client.h"
 
 namespace viterbi::cli {
@@ -171,7 +173,9 @@ int Main(int argc, char** argv) {
   } catch (const CLI::Success& help) {
     return app.exit(help);
   } catch (const CLI::ParseError& error) {
-    Tell(std::string(error.what()) + " (see --help)");
+    const std::vector<std::string> unknown = app.remaining();
+    const bool misspelt = app.get_subcommands().empty() && !unknown.empty();
+    Tell((misspelt ? Quoted(unknown[0]) + " is not a command" : error.what()) + " (see --help)");
     return kUsage;
   }
 

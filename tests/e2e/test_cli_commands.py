@@ -97,3 +97,9 @@ def test_mutual_tls_and_tokens(start_server, certificates, tmp_path):
     assert "Rainy" in server.cli("show", "w", *mutual, env={"VITERBI_TOKEN": token}).stdout
     assert server.cli(*mutual, "list", check=False).returncode == DENIED
     assert server.cli(*roots, "health", check=False).returncode == UNAVAILABLE
+
+
+def test_a_mistyped_command_is_named(cli):
+    done = cli("decod", "weather", check=False)
+    assert done.returncode == USAGE
+    assert '"decod" is not a command' in done.stderr

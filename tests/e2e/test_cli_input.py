@@ -137,6 +137,8 @@ READINGS = [
     ("level", "7\n8\n1\n", ["--skip-lines", 2], [[1]]),
     ("xy", "x_acc,y\n", [], [[]]),
     ("level", "", [], [[]]),
+    ("level", "quarter,flow\n2024Q1,1\n2024Q2,0\n", [], [[1, 0]]),
+    ("level", "year,flow\n1871,1\n1872,0\n", ["--columns", "flow"], [[1, 0]]),
     # Numbers
     ("level", "flow\n1,5\n1\n−2,25\n", [], [[2, 1, 3]]),
     ("level", "1,5\n1,234\n", ["--decimal", "comma"], [[2, 6]]),
@@ -154,6 +156,10 @@ READINGS = [
         [[1, *[None] * 5, 1]],
     ),
     ("xy", "x_acc,y\n,\n,1.5\n,\n1.5,\n", [], [[None, 2, None, 1]]),
+    ("level", "v\n\n1\n\n0\n0\n\n", ["--blank-lines", "missing"], [[None, 1, None, 0, 0]]),
+    ("level", "v\n1\n\n0\n", ["--blank-lines", "skip"], [[1, 0]]),
+    ("level", "v\r\r\n1\r\r\n0\r\r\n", [], [[1, 0]]),
+    ("level", "1\n1\n\n0\n", [], [[1, 1, 0]]),
     ("level", npy([1, -9]), ["--missing-values", "-9"], [[1, None]]),
     # Symbols
     ("words", "walk\nstay in\nNA\ncafe\u0301\n", [], [[0, 2, None, 3]]),
@@ -171,6 +177,8 @@ READINGS = [
     ("tagger", 'the 3 dog , " cat\n', [], [[1, 0, 2, 3, 4, 0]]),
     ("tagger", 'the\tDT\n"\tQ\n#\tX\ncat\tNN\n', ["--columns", 1], [[1, 4, 5, 0]]),
     ("tagger", "the\tDT\n,\t,\ndog\tNN\n", ["--carry", 1], [[1, 3, 2]]),
+    ("tagger", "Word\tTag\nthe\tDT\ndog\tNN\n", [], [[1, 2]]),
+    ("tagger", "the\ndog\n\ndog\n", ["--split", "none"], [[1, 2, 2]]),
     # Sequences
     (
         "dna",
@@ -233,6 +241,25 @@ REFUSALS = [
         'line 4: sequence "a" comes back',
     ),
     ("words", "wlak\nshop\n", [], 'line 1: "wlak" is not one of the model\'s symbols'),
+    ("level", "v\n1\n\n0\n", [], "line 3: in a table of one column, this blank line"),
+    ("level", "v\n\n1\n0\n", [], "line 2: in a table of one column, this blank line"),
+    ("tagger", "the\tDT\ndog\tNN\n\ndog\tNN\n", [], "line 3: this blank line could end"),
+    ("tagger", "word\nthe\ndog\n", [], "--header"),
+    ("tagger", "Wort\tWortart\nthe\tDT\ndog\tNN\n", ["--columns", 1], "--header"),
+    ("words", "mon,Walk\ntue,shop\n", [], "--header"),
+    ("words", "mon,swim\ntue,shop\nwed,swim\nthu,walk\n", [], "--header"),
+    ("words", "0\nwalk\nshop\n", [], "--header"),
+    ("words", "day,activity\n1,Walk\n2,Shop\n", [], "--columns"),
+    ("dna", "a\nc\ng\n", [], 'line 1: "a"'),
+    ("level", "?\n1\n", [], "line 1"),
+    ("level", "<5\n1\n", [], "line 1"),
+    ("level", "2024-01-01T10,lost\n2024-01-01T11,1\n", [], "line 1"),
+    ("level", "year,flow\n1871,1 m3\n1872,0 m3\n", [], "--columns"),
+    ("level", "id,cost\n1,$1\n2,$0\n", [], "--columns"),
+    ("level", "year,flow\n" + "".join(f"{1871 + i},ca. 1\n" for i in range(9)), [], "--columns"),
+    ("level", "[1, 0, 1]\n", [], "--columns"),
+    ("level", "1 0 1\n1 0 1\n", [], "--split lines"),
+    ("scores", "b,x\n0,-1\n", [], 'no column for the model\'s "a"'),
     ("words", b"walk\ncaf\xe9\n", [], "UTF-8"),
     ("dice", "1\n0\n2\n", [], "--symbols indices"),
     ("indices", "0 3\n", [], "from 0 to 2"),
@@ -255,6 +282,21 @@ def test_refuses_and_names_the_cause(decode, model, content, flags, cause):
     assert done.returncode == BAD_INPUT
     assert cause in done.stderr
     assert "data.txt" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("model", "content", "cause"),
+    [
+        ("level", "1\n\n1\n0\n", "line 2: in a table of one column"),
+        ("level", "0\n1234\n1234\n", "--header"),
+        ("words", "wlak\nshop\n", "--header"),
+        ("dna", "X\nA\nC\n", "--header"),
+    ],
+)
+def test_a_spreadsheets_lone_column_loses_and_gains_no_step(decode, model, content, cause):
+    done = decode(model, content, file="a.csv", check=False)
+    assert done.returncode == BAD_INPUT
+    assert cause in done.stderr
 
 
 def test_a_guess_about_a_file_is_told(decode):

@@ -6,6 +6,7 @@
 #include <map>
 #include <set>
 
+#include "absl/strings/ascii.h"
 #include "client/cli/input/numbers.h"
 #include "client/cli/status_macros.h"
 #include "client/cli/text.h"
@@ -141,7 +142,14 @@ class Assigner {
       if (columns.size() > wanted) std::erase_if(kept, unwanted);
       if (kept.size() >= wanted) columns = kept;
     };
-    drop_if_spare([&](size_t column) { return !MayHoldValues(column); });
+    // Leaving out observations that are written oddly would put years or ids in their place.
+    const bool has_counter = std::ranges::any_of(columns, [&](size_t column) {
+      return IsCounter(column) && std::ranges::count(roles.carried, column) == 0;
+    });
+    drop_if_spare([&](size_t column) {
+      return !MayHoldValues(column) && !NearlyHoldsValues(column) &&
+             (!has_counter || symbols_ != nullptr || IsBlank(column));
+    });
     // Day numbers could pass for symbol indices.
     drop_if_spare([&](size_t column) { return symbols_ != nullptr && !HoldsNames(column); });
     // The observations themselves may be carried too.
@@ -152,11 +160,14 @@ class Assigner {
     if (columns.size() < wanted) {
       return Refuse(fmt::format("the model takes {} columns, but {}", wanted, Describe()));
     }
-    const bool commas = head_.separator == ',' && head_.header.empty() && head_.width == 2;
-    return Refuse(
-        fmt::format("the model takes {} column{}, but {}. Choose with --columns{}", wanted,
-                    wanted == 1 ? "" : "s", Describe(),
-                    commas ? ", or pass --decimal comma if these are decimal commas" : ""));
+    std::string_view other_way;
+    if (wanted == 1 && head_.header.empty()) {
+      other_way = symbols_ == nullptr && head_.separator == ',' && head_.width == 2
+                      ? ", or pass --decimal comma if these are decimal commas"
+                      : ", or pass --split lines if each line is a sequence";
+    }
+    return Refuse(fmt::format("the model takes {} column{}, but {}. Choose with --columns{}",
+                              wanted, wanted == 1 ? "" : "s", Describe(), other_way));
   }
 
  private:
@@ -173,6 +184,36 @@ class Assigner {
     // A named column that is empty so far may fill up later.
     if (values + others == 0) return !head_.header.empty() || column + 1 < head_.width;
     return symbols_ != nullptr ? values > others : values > 0;
+  }
+
+  // "$12", "12%", "12 kg" and "[12", or "Walk" for "walk".
+  bool NearlyHoldsValues(size_t column) const {
+    const auto filled = std::ranges::find_if(
+        head_.rows, [&](const auto& row) { return !IsMissingWord(row[column]); });
+    if (filled == head_.rows.end()) return false;
+    std::string_view cell = (*filled)[column];
+    if (symbols_ != nullptr) return !symbols_->has_unknown() && symbols_->Resembles(cell);
+    while (!cell.empty() && cell.front() != '#' && !absl::ascii_isalnum(cell.front())) {
+      cell.remove_prefix(1);
+    }
+    const size_t end = std::min(cell.find_first_not_of("0123456789.,"), cell.size());
+    const std::string_view unit = Trimmed(cell.substr(end));
+    // Dates and times go on with more numbers, where a unit has at most a power.
+    const int digits = std::ranges::any_of(unit, absl::ascii_islower) ? 1 : 0;
+    return LooksLikeNumber(cell.substr(0, end)) && unit.find_first_of(" :") == unit.npos &&
+           std::ranges::count_if(unit, absl::ascii_isdigit) <= digits && !unit.starts_with('-');
+  }
+
+  bool IsBlank(size_t column) const {
+    return std::ranges::all_of(head_.rows,
+                               [&](const auto& row) { return IsMissingWord(row[column]); });
+  }
+
+  // Rises in every row, for too long to be chance.
+  bool IsCounter(size_t column) const {
+    const auto same = [&](const auto& a, const auto& b) { return a[column] == b[column]; };
+    return head_.rows.size() >= 8 && CountsUp(column) &&
+           std::ranges::adjacent_find(head_.rows, same) == head_.rows.end();
   }
 
   bool HoldsNames(size_t column) const {
@@ -255,14 +296,19 @@ absl::StatusOr<ColumnRoles> AssignColumns(const TableHead& head, const v1::GetMo
 
   const bool has_features = !model.names().features().empty();
   absl::StatusOr<Columns> observed;
+  bool by_name = has_features;
   if (!options.columns.empty()) {
     observed = assigner.Chosen(options.columns, layout.columns);
   } else if (has_features && !head.header.empty()) {
     observed = assigner.Named(layout.columns);
   } else if (model.info().emission() == "scores" && !model.names().states().empty()) {
-    observed = assigner.Named({model.names().states().begin(), model.names().states().end()});
+    const std::vector<std::string> states(model.names().states().begin(),
+                                          model.names().states().end());
+    const NameIndex header(head.header);
+    by_name = std::ranges::any_of(states, [&](auto& name) { return !header.Find(name).empty(); });
+    observed = assigner.Named(states);
   }
-  if (!observed.ok() && options.columns.empty() && (!has_features || IsNumbered(head.header))) {
+  if (!observed.ok() && options.columns.empty() && (!by_name || IsNumbered(head.header))) {
     observed = assigner.Remaining(roles, layout.columns.size());
   }
   CLI_ASSIGN_OR_RETURN(roles.observed, std::move(observed));

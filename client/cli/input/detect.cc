@@ -56,6 +56,7 @@ char TokenSeparator(std::string_view line, const ReaderSetup& setup) {
 bool AsksForTable(const InputOptions& options) {
   return !options.columns.empty() || !options.sequence_column.empty() ||
          !options.constraint_column.empty() || options.header == Header::kPresent ||
+         options.blank_lines == BlankLines::kMissing ||
          (!options.carry.empty() && options.carry != Words{"symbol"});
 }
 
@@ -108,7 +109,7 @@ InputFormat DetectForSymbols(const std::vector<std::string_view>& lines, const S
     const Words words = WordsOf(line, ' ');
     const size_t known = std::ranges::count_if(words, is_symbol);
     const bool open = symbols.has_unknown() && !symbols.are_characters();
-    if (is_symbol(Trimmed(line))) {
+    if (is_symbol(Trimmed(line)) || (symbols.are_characters() && Trimmed(line).size() == 1)) {
       ++single_symbols;
     } else if (std::ranges::any_of(separators, [&](char c) {
                  return line.find(c) != std::string_view::npos && !symbols.FindName({&c, 1});
@@ -163,7 +164,7 @@ absl::StatusOr<TextFormat> DetectTextFormat(const ReaderSetup& setup) {
     return list ? tokens : TextFormat{InputFormat::kTable};
   }
   if (one_list && !setup.symbols->FindName(" ")) return tokens;
-  if (!by_line && (extension == ".csv" || extension == ".tsv" || options.separator != 0)) {
+  if (!by_line && (setup.source.has_table_extension() || options.separator != 0)) {
     return TextFormat{InputFormat::kTable};
   }
   if (by_line && separator != ' ') return tokens;

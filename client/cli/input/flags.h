@@ -55,6 +55,10 @@ inline void AddInputFlags(CLI::App& command, InputOptions& options) {
   AddChoice(command, "--header", options.header,
             {{"yes", Header::kPresent}, {"no", Header::kAbsent}},
             "Whether a table's first row names its columns. Default: detected");
+  AddChoice(command, "--blank-lines", options.blank_lines,
+            {{"skip", BlankLines::kSkip}, {"missing", BlankLines::kMissing}},
+            "Whether a blank line between a table's rows is nothing or a missing step. Default: "
+            "skip, unless it could be an empty cell or the end of a sentence");
   AddNumber(command, "--skip-lines", options.skip_lines, int64_t{0}, int64_t{1} << 60,
             "Ignore this many lines at the top");
   command.option_defaults()->group("Options");

@@ -8,6 +8,7 @@ namespace viterbi::cli {
 
 enum class InputFormat { kAuto, kTable, kNpy, kFasta, kText, kTokens };
 enum class Header { kAuto, kPresent, kAbsent };
+enum class BlankLines { kAuto, kSkip, kMissing };
 enum class DecimalMark { kAuto, kPoint, kComma };
 enum class SymbolForm { kAuto, kNames, kIndices };
 enum class Split { kAuto, kNone, kLines, kBlankLines };
@@ -29,6 +30,7 @@ struct InputOptions {
   char separator = 0;
   DecimalMark decimal = DecimalMark::kAuto;
   Header header = Header::kAuto;
+  BlankLines blank_lines = BlankLines::kAuto;
   int64_t skip_lines = 0;
 
   std::vector<std::string> carry;

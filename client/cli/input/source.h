@@ -63,6 +63,7 @@ class Source {
   // The file's name without folders and extensions, and its lower-case extension but for ".gz".
   const std::string& stem() const { return stem_; }
   const std::string& extension() const { return extension_; }
+  bool has_table_extension() const { return extension_ == ".csv" || extension_ == ".tsv"; }
   // For progress, from any thread. The size is 0 for a pipe.
   int64_t file_bytes() const { return file_bytes_; }
   int64_t file_bytes_read() const { return file_bytes_read_; }

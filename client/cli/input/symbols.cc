@@ -30,6 +30,20 @@ std::optional<int64_t> WholeNumber(std::string_view token) {
   return static_cast<int64_t>(*number);
 }
 
+// A letter added, lost or changed, or two swapped.
+bool AtMostOneSlipApart(std::string_view a, std::string_view b) {
+  while (!a.empty() && !b.empty() && a.front() == b.front()) {
+    a.remove_prefix(1);
+    b.remove_prefix(1);
+  }
+  while (!a.empty() && !b.empty() && a.back() == b.back()) {
+    a.remove_suffix(1);
+    b.remove_suffix(1);
+  }
+  return (a.size() <= 1 && b.size() <= 1) ||
+         (a.size() == 2 && b.size() == 2 && a[0] == b[1] && a[1] == b[0]);
+}
+
 }  // namespace
 
 Symbols::Symbols(const v1::GetModelResponse& model, const InputOptions& options) : model_(model) {
@@ -95,6 +109,14 @@ std::optional<double> Symbols::ReadCharacter(std::string_view character) const {
     if (const auto value = FindName({&other_case, 1})) return value;
   }
   return IsUtf8(character) ? unknown_ : std::nullopt;
+}
+
+bool Symbols::Resembles(std::string_view token) const {
+  if (are_characters_) return IsOneCharacter(token);
+  const std::string key = NameKey(token);
+  return std::ranges::any_of(model_.names().symbols(), [&](const std::string& name) {
+    return AtMostOneSlipApart(key, NameKey(name));
+  });
 }
 
 std::string Symbols::Explain(std::string_view token) const {

@@ -27,6 +27,8 @@ class Symbols {
   std::optional<double> Read(std::string_view token) const;
   // One character of text or FASTA, where case may differ and a digit is no index.
   std::optional<double> ReadCharacter(std::string_view character) const;
+  // Whether `token` could be a symbol's name with its case changed or one slip in it.
+  bool Resembles(std::string_view token) const;
   // Why Read refused `token`.
   std::string Explain(std::string_view token) const;
 

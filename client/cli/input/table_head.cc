@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 #include <optional>
 #include <set>
 
@@ -24,6 +25,39 @@ bool HasDigit(const std::string& text) { return std::ranges::any_of(text, absl::
 bool StartsLikeNumber(std::string_view text) {
   const size_t digit = text.find_first_not_of("+-.");
   return digit != std::string_view::npos && absl::ascii_isdigit(text[digit]);
+}
+
+bool HasLetter(const std::string& text) {
+  return std::ranges::any_of(
+      text, [](char c) { return absl::ascii_isalpha(c) || !absl::ascii_isascii(c); });
+}
+
+bool HasLowerCase(const std::string& text) {
+  return std::ranges::any_of(text, absl::ascii_islower);
+}
+
+// Whether a cell that is no value is still no column's name: "?", "<5", or a date above a date.
+bool IsNoName(const std::string& cell, const std::string& below) {
+  if (!HasDigit(cell)) return !cell.empty() && cell.find_first_not_of("?-.") == cell.npos;
+  return !HasLetter(cell) || std::ranges::equal(cell, below, [](char a, char b) {
+    return a == b || (absl::ascii_isdigit(a) && absl::ascii_isdigit(b));
+  });
+}
+
+// In an open vocabulary any header is also a row of words, so only its meaning gives it away.
+bool IsCorpusHeading(const std::string& cell) {
+  static const std::set<std::string> kHeadings = {
+      "form",   "id",  "label", "lemma", "observation", "pos",  "sentence", "sentenceid",
+      "symbol", "tag", "term",  "text",  "token",       "upos", "word",     "xpos"};
+  std::string key = NameKey(cell);
+  if (kHeadings.contains(key)) return true;
+  if (key.ends_with('s')) key.pop_back();
+  return kHeadings.contains(key);
+}
+
+bool IsDoubleSpaced(std::span<const SampleRow> rows) {
+  const auto touch = [](const SampleRow& a, const SampleRow& b) { return a.end_line == b.line; };
+  return rows.size() > 2 && std::ranges::adjacent_find(rows, touch) == rows.end();
 }
 
 // Where a table starts, as indices into the sample's rows.
@@ -85,6 +119,12 @@ class StartFinder {
     if (values > 0) return true;
     // A first step with nothing observed, rather than a blank row under a title.
     if (empty == sample_.width) return &row == &rows_[NextRow(0)] && NextIsData(row);
+    const size_t next = NextRow(&row - rows_.data() + 1);
+    if (next < rows_.size() && rows_[next].cells.size() == sample_.width &&
+        !std::ranges::equal(row.cells, rows_[next].cells, std::not_fn(IsNoName)) &&
+        IsData(rows_[next])) {
+      return true;
+    }
     // A first value with a slip in it, such as "12o" or "about 5".
     return sample_.width == 1 && clues_.symbols == nullptr &&
            (StartsLikeNumber(row.text) || row.text.starts_with('#') ||
@@ -152,7 +192,7 @@ class StartFinder {
       return Start{.data = data, .header = {}};
     }
     const bool among_names = clues_.symbols != nullptr && !LooksLikeNumber(rows_[data].cells[0]);
-    if (among_names && sample_.width == 1 && !HasTableExtension()) {
+    if (among_names && sample_.width == 1 && !source_.has_table_extension()) {
       return Start{.data = NextRow(0), .header = {}};
     }
     if (above > 0 && !rows_[above - 1].comment && rows_[above - 1].end_line == row.line &&
@@ -161,7 +201,24 @@ class StartFinder {
                                        "too; pass --skip-lines if that one is a title",
                                        Quoted(row.text)));
     }
+    if (!row.comment && MayBeMisspeltData(*names, data)) return RefuseAsDoubtful(above);
     return Start{NextRow(above + 1), *names, among_names};
+  }
+
+  // Whether a word above a column of symbols is nearly one of them, or comes again further down.
+  bool MayBeMisspeltData(const Cells& names, size_t data) const {
+    if (clues_.symbols == nullptr) return false;
+    for (size_t i = 0; i < std::min(names.size(), rows_[data].cells.size()); ++i) {
+      if (names[i].empty() || !clues_.symbols->FindName(rows_[data].cells[i])) continue;
+      const auto repeats = [&](const SampleRow& row) {
+        return i < row.cells.size() && row.cells[i] == names[i];
+      };
+      if (clues_.symbols->Resembles(names[i]) ||
+          std::ranges::any_of(std::span(rows_).subspan(data), repeats)) {
+        return true;
+      }
+    }
+    return false;
   }
 
   // The first row holds values, but so do some headers.
@@ -181,21 +238,37 @@ class StartFinder {
       counts_up = counts_up && cells[i] == std::to_string(i - indexed);
     }
     if (counts_up && indexed == 1 && cells.size() > clues_.columns) return Start{next, cells};
-    const auto has_fraction = [](const std::string& cell) { return cell.find('.') != cell.npos; };
-    const bool from_pandas = sample_.separator != ' ' && (HasTableExtension() || cells.size() > 1);
+    const auto unlike_heading = [](const std::string& cell) {
+      return cell.size() != 1 || !HasDigit(cell);
+    };
+    const auto is_word = [&](const std::string& cell) { return !LooksLikeNumber(cell); };
+    const bool from_pandas =
+        sample_.separator != ' ' && (source_.has_table_extension() || cells.size() > 1);
     bool doubtful = counts_up && from_pandas && next < rows_.size() &&
-                    (cells.size() > 3 || all_later(cells.size() - 1, has_fraction));
+                    (cells.size() > 3 || all_later(cells.size() - 1, unlike_heading));
+    const bool open = clues_.symbols != nullptr && clues_.symbols->has_unknown();
+    doubtful |= counts_up && clues_.symbols != nullptr && !clues_.symbols->FindName(cells.back()) &&
+                !open && all_later(cells.size() - 1, is_word);
     for (size_t i = 0; i < cells.size(); ++i) {
       const bool word = !cells[i].empty() && !HasDigit(cells[i]) && !IsMissingWord(cells[i]);
       doubtful |= word && cells.size() > 1 && !LooksLikeNumber(cells[i]) &&
                   rows_.size() > next + 1 && all_later(i, HasDigit);
+      // A heading above tags such as "NN".
+      doubtful |=
+          open && i > 0 && HasLowerCase(cells[i]) && all_later(i, std::not_fn(HasLowerCase));
     }
-    doubtful |=
-        clues_.symbols != nullptr && clues_.symbols->has_unknown() && source_.extension() == ".csv";
-    if (!doubtful) return Start{.data = first, .header = {}};
-    return Refuse(first,
-                  fmt::format("{} could be a header or data; pass --header yes or --header no",
-                              Quoted(rows_[first].text)));
+    if (open) {
+      const int64_t headings = std::ranges::count_if(cells, IsCorpusHeading);
+      if (headings > 1 && cells.size() == sample_.width) return Start{next, cells};
+      doubtful |= headings > 0 || source_.extension() == ".csv";
+    }
+    if (doubtful) return RefuseAsDoubtful(first);
+    return Start{.data = first, .header = {}};
+  }
+
+  absl::Status RefuseAsDoubtful(size_t row) const {
+    return Refuse(row, Quoted(rows_[row].text) +
+                           " could be a header or data; pass --header yes or --header no");
   }
 
   static bool IsEmpty(const SampleRow& row) {
@@ -208,10 +281,6 @@ class StartFinder {
       return std::ranges::count(row.text, ' ') > std::ranges::count(header.text, ' ');
     }
     return std::ranges::count(row.cells, "") > std::ranges::count(header.cells, "");
-  }
-
-  bool HasTableExtension() const {
-    return source_.extension() == ".csv" || source_.extension() == ".tsv";
   }
 
   const TableSample& sample_;
@@ -247,6 +316,7 @@ absl::StatusOr<TableHead> ReadTableHead(Source& source, const TableClues& clues)
     head.width = sample.width;
     head.header = std::move(start.header);
     head.header_guessed = start.guessed;
+    head.double_spaced = IsDoubleSpaced(sample.rows);
     if (start.data > 1) head.title = sample.rows[0].cells;
     for (const SampleRow& row : std::span(sample.rows).subspan(start.data)) {
       if (!row.comment && row.cells.size() == sample.width) head.rows.push_back(row.cells);

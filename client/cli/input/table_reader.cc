@@ -27,6 +27,7 @@ class TableReader final : public Reader {
         head_(std::move(head)),
         roles_(std::move(roles)),
         blank_ends_sequence_(setup.options.split == Split::kBlankLines),
+        blank_is_missing_(setup.options.blank_lines == BlankLines::kMissing),
         splitter_(head_.separator, setup.symbols.has_value()),
         values_(std::move(setup.symbols), setup.options, head_.separator) {
     layout_ = std::move(setup.layout);
@@ -46,6 +47,7 @@ class TableReader final : public Reader {
     }
     may_have_totals_ = values_.symbols() == nullptr && !observed_[0];
     first_line_ = source_.lines_read() + 1;
+    blank_doubt_ = DoubtAboutBlankLines(setup.options);
   }
 
   absl::StatusOr<bool> Next(int64_t max_steps, Block& block) override {
@@ -82,10 +84,9 @@ class TableReader final : public Reader {
           fmt::format("{} was read as a header; see --header", QuotedList(head_.header)));
     }
     if (inner_blank_lines_ > 0) {
-      notes.push_back(fmt::format(
-          "{} blank line(s) between rows were skipped; write NA for a missing step, or pass "
-          "--split blank-lines if they end sequences",
-          inner_blank_lines_));
+      notes.push_back(
+          fmt::format("{} blank line(s) between rows were skipped; see --blank-lines and --split",
+                      inner_blank_lines_));
     }
     if (!empty_rows_.empty()) {
       notes.push_back(fmt::format(
@@ -96,6 +97,22 @@ class TableReader final : public Reader {
   }
 
  private:
+  // Why a blank line between this table's rows cannot just be skipped; empty if it can.
+  std::string_view DoubtAboutBlankLines(const InputOptions& options) const {
+    if (options.blank_lines != BlankLines::kAuto || head_.double_spaced) return "";
+    if (values_.symbols() != nullptr && values_.symbols()->has_unknown() &&
+        options.split == Split::kAuto && options.lengths_file.empty()) {
+      return "this blank line could end a sentence; pass --split blank-lines, or --blank-lines "
+             "skip";
+    }
+    // Spreadsheets and `cut` write a lone column's empty cell so. A typed list has no cells.
+    if (head_.width == 1 && (source_.has_table_extension() || !head_.header.empty())) {
+      return "in a table of one column, this blank line could be an empty cell; pass --blank-lines "
+             "missing or --blank-lines skip, or --split blank-lines if it ends a sequence";
+    }
+    return "";
+  }
+
   // Reads a line. Sets `have_row_` if it is data; otherwise may mark `block` or finish.
   absl::Status ReadRow(Block& block) {
     std::string_view line;
@@ -121,13 +138,16 @@ class TableReader final : public Reader {
         empty_rows_.push_back(line_);
       } else if (blank_ends_sequence_) {
         block.ends_sequence = open_;
+      } else if (blank_is_missing_ && !roles_.sequence) {
+        empty_rows_.push_back(line_);
       } else if (!roles_.sequence && (open_ || (head_.width == 1 && !head_.header.empty()))) {
-        ++blank_lines_;
+        if (blank_lines_++ == 0) first_blank_line_ = line_;
       }
       return absl::OkStatus();
     }
     if (roles_.observed.empty())
       return AtLine(line_, "the table starts too late; see --skip-lines");
+    if (blank_lines_ > 0 && !blank_doubt_.empty()) return AtLine(first_blank_line_, blank_doubt_);
     inner_blank_lines_ = blank_lines_;
     have_row_ = true;
     return cells.size() == head_.width ? absl::OkStatus() : CheckOddWidth(line);
@@ -198,7 +218,8 @@ class TableReader final : public Reader {
 
   void CheckForTotals(Block& block) const {
     const std::string_view cell = splitter_.cells()[0];
-    for (const char* word : {"total", "totals", "total:", "grand total", "sum", "average"}) {
+    for (const char* word :
+         {"total", "totals", "total:", "grand total", "sum", "average", "mean"}) {
       if (absl::EqualsIgnoreCase({cell.data(), cell.size()}, word)) {
         block.fault.Update(AtLine(line_, Quoted(cell) + " starts a row of totals; remove it"));
       }
@@ -218,6 +239,8 @@ class TableReader final : public Reader {
   const TableHead head_;
   const ColumnRoles roles_;
   const bool blank_ends_sequence_;
+  const bool blank_is_missing_;
+  std::string_view blank_doubt_;
   RowSplitter splitter_;
   CellReader values_;
   // By column.
@@ -232,6 +255,7 @@ class TableReader final : public Reader {
   // The lines of the empty rows since the last data row.
   std::deque<int64_t> empty_rows_;
   int64_t blank_lines_ = 0;
+  int64_t first_blank_line_ = 0;
   int64_t inner_blank_lines_ = 0;
   std::vector<double> numbers_;
 
