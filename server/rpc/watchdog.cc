@@ -118,7 +118,8 @@ std::vector<Watchdog::Upload> Watchdog::FindUploads() {
     if (!activity.reading_since) continue;
     const Read read(call.get(), *activity.reading_since);
     const uint64_t bytes = received[call->peer()];
-    Progress& progress = reads[read] = reads_.try_emplace(read, bytes, bytes, now).first->second;
+    Progress& progress = reads[read] =
+        reads_.try_emplace(read, Progress{bytes, bytes, now}).first->second;
     if (std::exchange(progress.bytes, bytes) < bytes) progress.grew_at = now;
     // A stream may be silent for long, but a unary call only in mid-message.
     const bool stalled = activity.kind != CallKind::kStream && now - progress.grew_at > seconds(1);

@@ -162,7 +162,9 @@ def test_a_small_message_that_parses_to_a_huge_one_is_refused(start_server):
 
 
 def test_idle_models_give_way_to_a_call_that_needs_their_memory(start_server):
-    server = with_sticky(start_server("--store", "models.db", "--max-memory", "64MiB", *METRICS))
+    # With more workers, the call's need would depend on how many were idle.
+    flags = "--store models.db --max-memory 64MiB --workers 1"
+    server = with_sticky(start_server(*flags.split(), *METRICS))
     symbols = 250_000
     for index in range(12):
         weights = raw.values(np.full((2, symbols), -1.0 - index)).values
