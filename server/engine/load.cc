@@ -65,7 +65,24 @@ void LoadRows(const ObservationView& view, int columns, double* values) {
   ConvertAnyType<1>(view, columns, values);
 }
 
+// The usual case, at a third of the cost: true only if every value is inside and finite.
+template <bool kWholeNumbers>
+HWY_INLINE bool AllOrdinary(const double* values, size_t count, const Domain& domain) {
+  const Vec lowest = Splat(domain.lowest), highest = Splat(domain.highest);
+  Vec excess = Splat(0);
+  // The padding is inside most domains too. Where it is not, the full check follows.
+  for (size_t i = 0; i < count; i += kLanes) {
+    const Vec value = Read(values + i);
+    const Vec nearest = hn::Min(hn::Max(kWholeNumbers ? hn::Floor(value) : value, lowest), highest);
+    excess = hn::Or(excess, value - nearest);
+  }
+  return hn::AllTrue(kWords, hn::BitCast(kWords, excess) == hn::Zero(kWords));
+}
+
 Screening Screen(const double* values, size_t count, const Domain& domain) {
+  if (domain.whole_numbers ? AllOrdinary<true>(values, count, domain)
+                           : AllOrdinary<false>(values, count, domain))
+    return {};
   const Vec lowest = Splat(domain.lowest), highest = Splat(domain.highest);
   const bool whole_numbers = domain.whole_numbers;
   // All comparisons with NaN are false, so it is neither inside nor outside.
