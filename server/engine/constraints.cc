@@ -16,6 +16,7 @@ absl::Status Constraints::Add(std::span<const Constraint> constraints) {
     std::vector<StateId>& states = constraint.states;
     std::sort(states.begin(), states.end());
     states.erase(std::unique(states.begin(), states.end()), states.end());
+    first_ = std::min(first_, constraint.steps.first);
     end_ = std::max(end_, constraint.steps.end);
   }
   // The pieces that the new ranges touch are worked out again with them.
@@ -70,6 +71,7 @@ void Constraints::DropBefore(int64_t step) { Erase(pieces_.begin(), pieces_.uppe
 
 void Constraints::Clear() {
   Erase(pieces_.begin(), pieces_.end());
+  first_ = std::numeric_limits<int64_t>::max();
   end_ = 0;
 }
 

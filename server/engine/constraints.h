@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <map>
 #include <span>
 #include <vector>
@@ -20,6 +21,8 @@ class Constraints {
   void DropBefore(int64_t step);
   void Clear();
 
+  // The first step that was ever constrained, or the largest int64_t.
+  int64_t first() const { return first_; }
   // One past the last step that was ever constrained.
   int64_t end() const { return end_; }
   // The first constrained step from `step` on, or the largest int64_t.
@@ -43,6 +46,7 @@ class Constraints {
 
   Pieces pieces_;
   Reservation reservation_;
+  int64_t first_ = std::numeric_limits<int64_t>::max();
   int64_t end_ = 0;
 };
 

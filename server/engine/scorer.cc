@@ -133,7 +133,7 @@ absl::Status Scorer::NoPath(int64_t step) const {
       step);
   if (constraints.NextConstrained(step) == step) {
     absl::StrAppend(&message, " and meet the constraints on that step");
-  } else if (constraints.end() > 0) {
+  } else if (constraints.first() < step) {
     absl::StrAppend(&message, ", given the constraints");
   }
   return WithReason(absl::FailedPreconditionError(message), "NO_PATH", step);

@@ -8,6 +8,15 @@ namespace {
 
 // Each sweep makes at least one more stretch right. Past a few, one lane alone is quicker.
 constexpr int kMaxSweeps = 3;
+// Stretches cannot pause, and beside emissions that cost this much they gain little.
+constexpr double kMaxNanosForMinSteps = 10 * Pace::kSliceNanos;
+
+int64_t MaxSteps(const Model& model, double step_nanos) {
+  // An emitter's estimate includes a row's padding, which stretches do not score.
+  const double scoring_nanos = model.emitter().step_nanos() * model.states() / model.stride();
+  if (scoring_nanos * Stretches::kMinSteps > kMaxNanosForMinSteps) return 0;
+  return std::max(Stretches::kMinSteps, 3 * Pace::PerSlice(step_nanos));
+}
 
 }  // namespace
 
@@ -17,7 +26,7 @@ Stretches::Stretches(const Model& model, Record record, Scorer& scorer, MemoryMe
       scorer_(scorer),
       row_doubles_(model.states() * kGroup),
       step_nanos_(0.025 * model.states() * model.states() + model.emitter().step_nanos()),
-      max_steps_(std::max(kMinSteps, 3 * Pace::PerSlice(step_nanos_))),
+      max_steps_(MaxSteps(model, step_nanos_)),
       buffer_(meter) {}
 
 bool Stretches::Advance(const ObservationView& view, Recurrence::Run& run) {

@@ -19,7 +19,7 @@ class Stretches {
 
   Stretches(const Model& model, Record record, Scorer& scorer, MemoryMeter* meter);
 
-  // The most steps for one Advance.
+  // The most steps for one Advance; 0 if even the fewest would take too long.
   int64_t max_steps() const { return max_steps_; }
 
   // Runs unconstrained steps of `view`, and sets run.steps to those that are known to be right:

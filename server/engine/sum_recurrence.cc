@@ -23,7 +23,6 @@ absl::Status SumRecurrence::Advance(Run& run) {
   for (int64_t i = 0; i < run.steps; ++i) {
     double* row = reinterpret_cast<double*>(run.records) + 2 * i * stride;
     const double* scores = scorer_.scores() + i * stride;
-    std::copy_n(scores, stride, row + stride);
     bool alive = true;
     if (run.first_step + i == 0) {
       FillWithOnes(states, row);
@@ -34,6 +33,9 @@ absl::Status SumRecurrence::Advance(Run& run) {
     }
     if (!alive || !Weigh(scores, states, predicted_.data(), row, *run.total))
       return scorer_.NoPath(run.first_step + i);
+    // On the way back, an outlier that suits a state which no path reaches would round away the
+    // differences between the others.
+    CopyLiveScores(scores, states, row, row + stride);
     previous = row;
   }
   std::copy_n(previous, stride, run.row);

@@ -65,6 +65,13 @@ bool Weigh(const double* scores, int states, const double* row, double* next, Ex
   return true;
 }
 
+void CopyLiveScores(const double* scores, int states, const double* row, double* live) {
+  const Vec impossible = Splat(kImpossible);
+  for (int k = 0; k < Padded(states); k += kLanes) {
+    Write(hn::IfThenElse(Read(row + k) == impossible, impossible, Read(scores + k)), live + k);
+  }
+}
+
 HWY_INLINE double SumOfProducts(const double* a, const double* b, int stride, double* products) {
   Vec sum = Splat(0);
   for (int k = 0; k < stride; k += kLanes) {
@@ -98,6 +105,7 @@ HWY_AFTER_NAMESPACE();
 namespace viterbi::engine {
 
 HWY_EXPORT(Weigh);
+HWY_EXPORT(CopyLiveScores);
 HWY_EXPORT(ToShares);
 
 void FillWithOnes(int states, double* row) {
@@ -106,6 +114,10 @@ void FillWithOnes(int states, double* row) {
 
 bool Weigh(const double* scores, int states, const double* row, double* next, ExactSum& total) {
   return HWY_DYNAMIC_DISPATCH(Weigh)(scores, states, row, next, total);
+}
+
+void CopyLiveScores(const double* scores, int states, const double* row, double* live) {
+  HWY_DYNAMIC_DISPATCH(CopyLiveScores)(scores, states, row, live);
 }
 
 void ToShares(const double* a, const double* b, int states, double* shares) {

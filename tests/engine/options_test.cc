@@ -5,6 +5,7 @@
 #include <cmath>
 #include <set>
 
+#include "server/engine/emitters/bernoulli.h"
 #include "server/engine/emitters/categorical.h"
 #include "tests/engine/every_target.h"
 #include "tests/engine/oracle.h"
@@ -50,6 +51,31 @@ TEST_P(EverySimdTarget, NBestAreTheFirstOfAllPathsInTheirOrder) {
       ASSERT_EQ(result->n_best[rank].log_probability, all[rank].log_probability);
     }
   }
+}
+
+TEST(Constraints, AreBlamedOnlyIfTheyComeBeforeTheDeadStep) {
+  Problem problem = MakeProblem({.states = 2, .steps = 5});
+  problem.scores[2 * 2] = problem.scores[2 * 2 + 1] = kImpossible;
+  for (const int step : {1, 2, 3}) {
+    problem.constraints = {{{step, step + 1}, {0}}};
+    const absl::Status status = DecodeWhole(problem).status();
+    EXPECT_EQ(status.message().find("constraints") != std::string::npos, step <= 2) << status;
+  }
+}
+
+TEST(Slices, StayShortWhenEmissionsAreCostly) {
+  constexpr int kStates = 8, kColumns = 20'000, kSteps = 300;
+  const Problem problem = MakeProblem({.states = kStates, .steps = 1});
+  SequenceDecoder decoder(
+      std::make_shared<Model>(
+          problem.initial, problem.final, MakeTransitions(kStates, problem.transitions),
+          MakeBernoulli(kStates, kColumns, std::vector(kStates * kColumns, 0.5))),
+      {});
+  const std::vector<uint8_t> bits(kSteps * kColumns);
+  ASSERT_TRUE(decoder.Start({bits.data(), ElementType::kUint8, kSteps, kColumns}).ok());
+  int slices = 1;
+  while (!decoder.Advance().value()) ++slices;
+  EXPECT_GT(slices, kSteps / 16);
 }
 
 TEST(NBest, AreExactOnLongSequences) {
@@ -121,6 +147,16 @@ TEST_P(EverySimdTarget, AStateThatFallsFarBehindCanStillWin) {
   for (int step = 0; step < 201; ++step) problem.scores[2 * step + (step < 100)] -= 1000;
   ExpectPlainSums(problem);
   EXPECT_NEAR(DecodeWhole(problem, kAllSums)->posteriors[2 * 99 + 1], 1, 1e-12);
+}
+
+TEST_P(EverySimdTarget, AnOutlierThatSuitsAnUnreachableStateLeavesPosteriorsAlone) {
+  Problem problem = MakeProblem({.states = 3, .steps = 6});
+  problem.initial = {0, -1, kImpossible};
+  problem.transitions = {-0.25, -1, kImpossible, -2, -0.5, kImpossible, 0, 0, 0};
+  problem.scores[3 * 4] = problem.scores[3 * 4 + 1] = 0;
+  const auto usual = DecodeWhole(problem, kAllSums);
+  problem.scores[3 * 4] = problem.scores[3 * 4 + 1] = -9e8;
+  EXPECT_LT(LargestGap(DecodeWhole(problem, kAllSums)->posteriors, usual->posteriors), 1e-12);
 }
 
 TEST(Posterior, ConfidenceHoldsNoTable) {
