@@ -171,7 +171,7 @@ def test_scores_are_matched_to_states_by_name(client, name):
         (pd.date_range("2020", periods=2), "not datetime64"),
         ("\ud800", "not valid Unicode"),
         (pd.DataFrame({"x": ["1,5"], "y": [1]}), "column 'x' holds text"),
-        (pd.DataFrame({"X": [0], "Y": [1]}), "none of the columns"),
+        (pd.DataFrame({"u": [0], "v": [1]}), "none of the columns"),
         (pd.DataFrame([[0, 1, 2]], columns=["x", "y", "x"]), "more than one column named 'x'"),
     ],
     ids=lambda each: each if isinstance(each, str) and each.isascii() else "",

@@ -11,6 +11,7 @@ from . import proto
 from ._arrays import narrowest, pack
 from ._errors import invalid
 from ._hmmlearn import from_hmmlearn
+from ._labels import in_model_order
 
 
 def register_request(name: str, model: Any) -> proto.RegisterModelRequest:
@@ -25,7 +26,8 @@ def register_request(name: str, model: Any) -> proto.RegisterModelRequest:
     elif isinstance(model, proto.Model):
         request.model.CopyFrom(model)
     else:
-        _fill(request.model, model if isinstance(model, Mapping) else from_hmmlearn(model), "")
+        fields = in_model_order(model) if isinstance(model, Mapping) else from_hmmlearn(model)
+        _fill(request.model, fields, "")
     return request
 
 

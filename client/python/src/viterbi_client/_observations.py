@@ -1,5 +1,6 @@
 """The caller's data as steps that can be measured, cut, joined and sent."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -11,6 +12,7 @@ import numpy as np
 from . import proto
 from ._arrays import Array, narrowest, pack, serialize_with
 from ._errors import invalid
+from ._labels import respelled
 
 # An array, a list of numbers or tokens, a string, or a pandas object.
 Observations = Any
@@ -116,6 +118,10 @@ class Reader:
             content, features = self._table(data, list(data.dtype.names))
         else:
             content = _content(data)
+            # With some features missing, a Series could be taken for the wrong one.
+            if self._missing_features and not features and hasattr(data, "to_frame"):
+                known = self._describe().names.features
+                features = tuple(set(respelled([str(data.name)], known)).intersection(known))
         if isinstance(content, np.ndarray):
             content = narrowest(content)
         return Steps(content, features, self._missing_features)
@@ -143,12 +149,18 @@ class Reader:
         # pandas numbers the columns of a table that was made from an array.
         unnamed = not self._features and columns == list(range(len(columns)))
         by_name = not unnamed and len(model.features) > 0
+        wanted = names
         if by_name:
-            wanted = [feature for feature in model.features if feature in names]
-        elif self._describe().info.emission == "scores" and sorted(names) == sorted(model.states):
-            wanted = list(model.states)
-        else:
-            wanted = names
+            names = respelled(names, model.features)
+            present = set(names).difference(self._missing_features)
+            wanted = [feature for feature in model.features if feature in present]
+        elif self._describe().info.emission == "scores":
+            names = wanted = respelled(names, model.states)
+            absent = sorted(set(model.states).difference(names))
+            if model.states and not absent:
+                wanted = list(model.states)
+            elif len(absent) < len(model.states) and not unnamed:
+                raise invalid(f"the table has a column for some states, but none for {absent[0]!r}")
         if not wanted:
             raise invalid(f"none of the columns {names} is among the features {model.features}")
 
@@ -187,8 +199,8 @@ def _content(data: Observations, place: str = "the observations") -> Content:
 
     # numpy has made strings of all the items of a mixed list; look at them as they were given.
     items = np.array(data, dtype=object)
-    if hasattr(data, "isna"):
-        items[np.asarray(data.isna())] = None
+    if pandas := sys.modules.get("pandas"):
+        items[pandas.isna(items)] = None
     if any(isinstance(item, str) for item in items.flat):
         if items.size != len(items):
             raise invalid(f"{place} hold text in several columns; tokens come one to a step")

@@ -1,0 +1,78 @@
+"""Matches the labels of pandas objects to a model's names."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ._errors import invalid
+
+_BY_STATE = ("initial", "log_initial", "final", "log_final")
+_BY_TWO_STATES = ("transitions", "log_transitions")
+
+
+def _key(name: str) -> str:
+    return "".join(name.casefold().replace("_", "").replace("-", "").split())
+
+
+def respelled(labels: Sequence[str], names: Iterable[str]) -> list[str]:
+    """`labels`, spelt as `names` where the two differ only in case, spaces, _ and -."""
+    wanted = set(names)
+    spellings: dict[str, list[str]] = {}
+    for name in wanted.difference(labels):
+        spellings.setdefault(_key(name), []).append(name)
+    found = ([] if label in wanted else spellings.get(_key(label), []) for label in labels)
+    return [one[0] if len(one) == 1 else label for label, one in zip(labels, found, strict=True)]
+
+
+def in_model_order(model: Mapping[str, Any]) -> dict[str, Any]:
+    """`model`, with each Series and DataFrame as an array in the order of the model's names."""
+    states = _names(model.get("states")) or _first_labels(model)
+    ordered = dict(model)
+    for field, value in model.items():
+        if field in _BY_STATE or field in _BY_TWO_STATES:
+            ordered[field] = _ordered(value, [states, states], field)
+        elif isinstance(value, Mapping) and field != "edges":
+            columns = _names(value.get("symbols", model.get("features")))
+            ordered[field] = dict(value)
+            for key, array in value.items():
+                if not str(key).endswith("symbols"):
+                    axes = [states, None if key == "weights" else columns]
+                    ordered[field][key] = _ordered(array, axes, f"{field}.{key}")
+    return ordered
+
+
+def _names(names: Any) -> list[str]:
+    return [str(name) for name in names] if np.iterable(names) else []
+
+
+def _first_labels(model: Mapping[str, Any]) -> list[str]:
+    """With no `states`, the tables must still agree with one another."""
+    for field in (*_BY_TWO_STATES, *_BY_STATE):
+        for labels in getattr(model.get(field), "axes", [])[:1]:
+            if all(isinstance(label, str) for label in labels):
+                return list(labels)
+    return []
+
+
+def _ordered(table: Any, names_by_axis: list[list[str] | None], place: str) -> Any:
+    if not hasattr(table, "iloc"):
+        return table
+    array = np.asarray(table)
+    for axis, (index, names) in enumerate(zip(table.axes, names_by_axis, strict=False)):
+        numbers = [str(number) for number in range(len(index))]
+        labels = respelled(_names(index), names or [])
+        if names is None or (labels == numbers and sorted(names) != sorted(numbers)):
+            continue
+        if set(labels).isdisjoint(names):
+            if sorted(labels) != sorted(numbers):
+                continue
+            names = numbers
+        if sorted(labels) != sorted(names):
+            raise invalid(
+                f"{place} is labelled {labels!s:.200}, but the model has {names!s:.200}; rename "
+                "the labels, or pass .to_numpy() to go by position"
+            )
+        position = {label: i for i, label in enumerate(labels)}
+        array = array.take([position[name] for name in names], axis)
+    return array
