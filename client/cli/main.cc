@@ -116,6 +116,18 @@ void FinishFlags(CLI::App& app) {
   }
 }
 
+std::string Explain(const CLI::ParseError& error, const CLI::App& app) {
+  const std::vector<std::string> unknown = app.remaining(/*recurse=*/true);
+  // CLI11's own message would repeat the secret.
+  if (std::ranges::any_of(unknown, [](auto& word) { return word.starts_with("--token"); })) {
+    return "there is no --token; use --token-file, or put the token in VITERBI_TOKEN";
+  }
+  if (app.get_subcommands().empty() && !unknown.empty()) {
+    return Quoted(unknown[0]) + " is not a command";
+  }
+  return error.what();
+}
+
 int Main(int argc, char** argv) {
   CLI::App app("Decodes hidden Markov models with a viterbi-server.", "viterbi");
   app.set_version_flag("--version", "viterbi " VITERBI_VERSION);
@@ -173,9 +185,7 @@ int Main(int argc, char** argv) {
   } catch (const CLI::Success& help) {
     return app.exit(help);
   } catch (const CLI::ParseError& error) {
-    const std::vector<std::string> unknown = app.remaining();
-    const bool misspelt = app.get_subcommands().empty() && !unknown.empty();
-    Tell((misspelt ? Quoted(unknown[0]) + " is not a command" : error.what()) + " (see --help)");
+    Tell(Explain(error, app) + " (see --help)");
     return kUsage;
   }
 

@@ -103,3 +103,11 @@ def test_a_mistyped_command_is_named(cli):
     done = cli("decod", "weather", check=False)
     assert done.returncode == USAGE
     assert '"decod" is not a command' in done.stderr
+
+
+@pytest.mark.parametrize("words", [["--token", "s3cret", "health"], ["health", "--token=s3cret"]])
+def test_a_token_given_as_a_flag_is_not_repeated(cli, words):
+    done = cli(*words, check=False)
+    assert done.returncode == USAGE
+    assert "VITERBI_TOKEN" in done.stderr
+    assert "s3cret" not in done.stderr

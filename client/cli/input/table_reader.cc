@@ -133,13 +133,12 @@ class TableReader final : public Reader {
     if (std::ranges::all_of(cells, &std::string_view::empty)) {
       // pandas writes a step with nothing observed as bare separators, and spreadsheets write blank
       // rows so. It is a step if no other column could have been filled, and if data follows.
-      if (cells.size() == head_.width && !other_columns_ &&
-          (head_.width > 1 || !Trimmed(line).empty())) {
+      const bool empty_cells = cells.size() == head_.width && !other_columns_ &&
+                               (head_.width > 1 || !Trimmed(line).empty());
+      if (empty_cells || (blank_is_missing_ && !layout_.many_sequences)) {
         empty_rows_.push_back(line_);
       } else if (blank_ends_sequence_) {
         block.ends_sequence = open_;
-      } else if (blank_is_missing_ && !roles_.sequence) {
-        empty_rows_.push_back(line_);
       } else if (!roles_.sequence && (open_ || (head_.width == 1 && !head_.header.empty()))) {
         if (blank_lines_++ == 0) first_blank_line_ = line_;
       }
