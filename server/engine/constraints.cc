@@ -11,6 +11,12 @@ namespace viterbi::engine {
 
 absl::Status Constraints::Add(std::span<const Constraint> constraints) {
   if (constraints.empty()) return absl::OkStatus();
+  // The copies, and the two events of each.
+  size_t working_bytes = 0;
+  for (const Constraint& constraint : constraints)
+    working_bytes += 128 + BytesOf(constraint.states);
+  Reservation working(meter_);
+  VITERBI_RETURN_IF_ERROR(working.GrowTo(working_bytes));
   std::vector<Constraint> all(constraints.begin(), constraints.end());
   for (Constraint& constraint : all) {
     std::vector<StateId>& states = constraint.states;

@@ -14,7 +14,7 @@ namespace viterbi::engine {
 // The states allowed at each step, as disjoint ranges.
 class Constraints {
  public:
-  explicit Constraints(MemoryMeter* meter) : reservation_(meter) {}
+  explicit Constraints(MemoryMeter* meter) : meter_(meter), reservation_(meter) {}
 
   // Takes O(n log n) however the ranges overlap. After a failure, only Clear may be called.
   absl::Status Add(std::span<const Constraint> constraints);
@@ -44,6 +44,7 @@ class Constraints {
   absl::Status Intersect(std::span<const Constraint> constraints);
   void Erase(Pieces::iterator first, Pieces::iterator end);
 
+  MemoryMeter* meter_;
   Pieces pieces_;
   Reservation reservation_;
   int64_t first_ = std::numeric_limits<int64_t>::max();

@@ -63,6 +63,14 @@ TEST(Constraints, AreBlamedOnlyIfTheyComeBeforeTheDeadStep) {
   }
 }
 
+TEST(Constraints, AreMeteredWhileTheyAreSorted) {
+  const Problem problem = MakeProblem({.states = 2, .steps = 5});
+  const std::vector<Constraint> repeats(20'000, {{0, 1}, {0}});
+  CountingMeter meter(1 << 20);
+  EXPECT_TRUE(absl::IsResourceExhausted(
+      DecodeWhole(problem.Compile(), problem.view(), {}, repeats, 1, &meter).status()));
+}
+
 TEST(Slices, StayShortWhenEmissionsAreCostly) {
   constexpr int kStates = 8, kColumns = 20'000, kSteps = 300;
   const Problem problem = MakeProblem({.states = kStates, .steps = 1});
