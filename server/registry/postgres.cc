@@ -171,6 +171,8 @@ absl::StatusOr<Database> PostgresDatabase(const std::string& url) {
     const bool may_hold_at = keyword == "user" || absl::StrContains(keyword, "password");
     misread = misread || (!may_hold_at && absl::StrContains(option->val, '@'));
   }
+  // With no '@' at all, the password is taken for the port.
+  misread = misread || parts["port"].find_first_not_of("0123456789,") != std::string::npos;
   if (misread) {
     return absl::InvalidArgumentError(
         "--store is not a valid URL of the form postgresql://USER:PASSWORD@HOST:PORT/DATABASE; "

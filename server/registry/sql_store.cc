@@ -1,5 +1,6 @@
 #include "server/registry/sql_store.h"
 
+#include <chrono>
 #include <mutex>
 #include <type_traits>
 
@@ -34,6 +35,7 @@ constexpr const char* kSchema[] = {
 
 constexpr size_t kPartBytes = size_t{1} << 20;
 constexpr size_t kMaxIdleConnections = 4;
+constexpr auto kSlowConnection = std::chrono::seconds(1);
 constexpr int64_t kMicrosecondsPerSecond = 1'000'000;
 
 constexpr char kSelectVersions[] =
@@ -280,7 +282,23 @@ class SqlStore : public Store {
       idle_.pop_back();
       if (connection->IsOpen()) return connection;
     }
-    return database_.connect();
+    return Connect();
+  }
+
+  // A database that is frozen or cut off makes each attempt wait for its timeout. Only one caller
+  // at a time does so, or a queue of them would take minutes to fail.
+  absl::StatusOr<std::unique_ptr<Connection>> Connect() {
+    std::unique_lock lock(connect_mutex_);
+    if (!slow_failure_.ok() && connecting_ > 0) return slow_failure_;
+    ++connecting_;
+    lock.unlock();
+    const auto start = std::chrono::steady_clock::now();
+    auto connection = database_.connect();
+    const bool slow = std::chrono::steady_clock::now() - start >= kSlowConnection;
+    lock.lock();
+    --connecting_;
+    slow_failure_ = slow ? connection.status() : absl::OkStatus();
+    return connection;
   }
 
   // 0 if there are no tables.
@@ -319,6 +337,10 @@ class SqlStore : public Store {
   const Database database_;
   std::mutex idle_mutex_;  // Guards idle_.
   std::vector<std::unique_ptr<Connection>> idle_;
+  std::mutex connect_mutex_;  // Guards the rest.
+  int connecting_ = 0;
+  // How the last attempt to connect failed, if it was slow to.
+  absl::Status slow_failure_;
 };
 
 }  // namespace

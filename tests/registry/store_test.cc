@@ -3,7 +3,9 @@
 #include <sys/resource.h>
 
 #include <iterator>
+#include <latch>
 
+#include "server/registry/sql_store.h"
 #include "tests/convert/helpers.h"
 #include "tests/registry/scratch.h"
 
@@ -231,6 +233,35 @@ TEST_F(StoreTest, AFileOfAnotherKindIsRefusedAndLeftAlone) {
   EXPECT_EQ(std::string(std::istreambuf_iterator(file), {}), text);
 }
 
+TEST_F(StoreTest, OnlyOneCallerAtATimeWaitsForASilentDatabase) {
+  Database database = SqliteDatabase(folder_ / "viterbi.db");
+  int attempts = 0;
+  std::latch waiting(1);
+  std::latch back(1);
+  database.connect = [&, connect = database.connect]() -> decltype(database.connect()) {
+    if (++attempts == 2) {
+      std::this_thread::sleep_for(std::chrono::seconds(1));
+      return StoreUnavailable("timeout expired");
+    }
+    if (attempts == 3) {
+      waiting.count_down();
+      back.wait();
+    }
+    return connect();
+  };
+  store_ = OpenSqlStore(database).value();
+  // A failure closes the only connection.
+  ASSERT_FALSE(TryPut("m", "a", 0).ok());
+  EXPECT_EQ(Get({"m"}), "STORE_UNAVAILABLE");
+
+  std::jthread patient([&] { EXPECT_EQ(Put("m", "a"), 1); });
+  waiting.wait();
+  EXPECT_EQ(Get({"m"}), "STORE_UNAVAILABLE");
+  back.count_down();
+  patient.join();
+  EXPECT_EQ(Get({"m"}), "a");
+}
+
 TEST_F(StoreTest, NoMessageHoldsAPassword) {
   const ScratchPostgres& postgres = ScratchPostgres::Emptied();
   EXPECT_THAT(OpenStore(postgres.url(), nullptr).value()->description(), Not(HasSubstr("hunter2")));
@@ -238,7 +269,8 @@ TEST_F(StoreTest, NoMessageHoldsAPassword) {
        {postgres.url("secret"), postgres.url("x@secret"), postgres.url("secret%zz"),
         postgres.url("secret/secret"), postgres.url("x@secret/secret"),
         postgres.url() + "&password=secret", "x" + postgres.url("secret"),
-        "password=secret host=" + folder_.path()}) {
+        "password=secret host=" + folder_.path(),
+        "postgresql://viterbi:secret/postgres?host=" + folder_.path()}) {
     const absl::Status status = OpenStore(location, nullptr).status();
     EXPECT_FALSE(status.ok()) << location;
     EXPECT_THAT(status.ToString(), Not(HasSubstr("secret")));
