@@ -151,6 +151,21 @@ void AddFlags(CLI::App& app, Flags& flags) {
   app.footer("A SIZE is like 64MiB or 2GB, and a TIME like 500ms, 30s or 10m.");
 }
 
+// CLI11 would quote every stray argument, and one may be a token or hold a password.
+std::string DescribeBadUsage(const CLI::App* app, const CLI::Error& error) {
+  if (dynamic_cast<const CLI::ExtrasError*>(&error) == nullptr) {
+    return CLI::FailureMessage::simple(app, error);
+  }
+  std::string fault = "An argument follows no flag";
+  for (const std::string& argument : app->remaining()) {
+    if (argument.starts_with("--")) {
+      fault = "There is no flag " + argument.substr(0, argument.find('='));
+      break;
+    }
+  }
+  return fault + "\nRun with --help for more information.\n";
+}
+
 // Every connection is a file, and the usual soft limit is 1,024.
 void RaiseFileLimit() {
   rlimit files{};
@@ -194,6 +209,7 @@ int main(int argc, char** argv) {
   viterbi::Flags flags;
   CLI::App app("Decodes hidden Markov models over gRPC.", "viterbi-server");
   viterbi::AddFlags(app, flags);
+  app.failure_message(viterbi::DescribeBadUsage);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -111,6 +111,22 @@ def test_an_unusable_token_file_stops_the_start(tmp_path, content, cause):
     assert "secret" not in log
 
 
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [
+        ("--token secret", "--token"),
+        ("--admin-token=secret", "--admin-token"),
+        ("postgresql://user:secret@/models", "follows no flag"),
+    ],
+)
+def test_a_misplaced_secret_is_not_echoed(arguments, named):
+    fixed = ["--store", "memory", "--listen", "127.0.0.1:0"]
+    done = run("viterbi-server", *fixed, *arguments.split(), check=False)
+    assert done.returncode == 2
+    assert named in done.stderr
+    assert "secret" not in done.stdout + done.stderr
+
+
 @pytest.mark.parametrize("listen", ["0.0.0.0:0", "[::]:0"])
 def test_it_will_not_listen_beyond_loopback_unauthenticated(certificates, listen):
     for flags, env in [
