@@ -123,6 +123,9 @@ absl::Status Connection::Explain(const grpc::Status& status) const {
                                    Advice(cause, tls_), ". gRPC says: ", cause));
   } else if (status.error_code() == grpc::DEADLINE_EXCEEDED) {
     error.set_message(absl::StrCat("no answer came from ", options_.address, " in time"));
+  } else if (absl::EndsWith(cause, "(--idle-timeout)")) {
+    // Cutting off a client that does not read leaves the server no way to send details.
+    error.set_reason("IDLE_TIMEOUT");
   } else if (absl::StrContains(cause, "larger than max")) {
     error.set_message(absl::StrCat("the request exceeds the server's --max-message-size; send it ",
                                    "in smaller batches or as a stream. gRPC says: ", cause));

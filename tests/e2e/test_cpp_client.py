@@ -4,10 +4,11 @@ import json
 import socket
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from harness.models import GAUSSIAN
+from harness.models import GAUSSIAN, STICKY
 from harness.programs import BIN, environment
 
 
@@ -15,7 +16,7 @@ from harness.programs import BIN, environment
 @pytest.mark.parametrize("upset", ["kill", "stop", "idle"])
 def test_a_resumed_stream_gives_what_an_unbroken_one_does(start_server, tmp_path, upset, lag):
     (tmp_path / "feed.json").write_text(json.dumps(GAUSSIAN))
-    flags = ["--models", tmp_path, *(["--idle-timeout", "100ms"] if upset == "idle" else [])]
+    flags = ["--models", tmp_path, *(["--idle-timeout", "500ms"] if upset == "idle" else [])]
     server = start_server(*flags)
     # Between the two means, so that steps stay unsettled across the breaks.
     lines = [f"{x}\n" for x in np.random.default_rng(1).normal(1.5, 0.5, 90)]
@@ -32,7 +33,7 @@ def test_a_resumed_stream_gives_what_an_unbroken_one_does(start_server, tmp_path
             while seen.count("\n") < first + 5:
                 seen += live.stdout.readline() or pytest.fail("the stream ended")
             if upset == "idle":
-                time.sleep(0.4)
+                time.sleep(1)
             else:
                 getattr(server, upset)()
                 server = start_server(*flags, "--listen", server.address)
@@ -41,6 +42,30 @@ def test_a_resumed_stream_gives_what_an_unbroken_one_does(start_server, tmp_path
         seen += live.stdout.read()
     assert live.returncode == 0
     assert seen == unbroken
+
+
+def test_a_stream_goes_on_after_its_reader_stalls_past_the_idle_timeout(start_server, tmp_path):
+    (tmp_path / "feed.json").write_text(json.dumps(STICKY))
+    server = start_server("--models", tmp_path, "--idle-timeout", "500ms")
+    command = [BIN / "viterbi", "--server", server.address, "decode", "feed", "-", "--filtered"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+
+    def feed():
+        steps = 0
+        with live.stdin:
+            while "left a reply unread" not in server.log:
+                steps += live.stdin.write(b"0\n" * 50_000) // 2
+        return steps
+
+    with (
+        ThreadPoolExecutor() as pool,
+        subprocess.Popen(command, env=environment(), **pipes) as live,
+    ):
+        fed = pool.submit(feed)
+        server.wait_for_log("left a reply unread")
+        steps = [int(line.partition(b"\t")[0]) for line in live.stdout.readlines()[1:]]
+    assert live.returncode == 0
+    assert np.array_equal(steps, np.arange(fed.result()))
 
 
 def test_loopback_ignores_a_proxy(cli):
