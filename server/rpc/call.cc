@@ -41,10 +41,12 @@ LogLevel LevelOf(absl::StatusCode code) {
 absl::Status Call::Admit(std::string_view authorization) {
   VITERBI_RETURN_IF_ERROR(host_.tokens.Check(authorization, method_.access));
   if (method_.kind == CallKind::kProbe) {
-    open_pass_ = host_.probes.TryEnter();
+    const bool check = method_.handler == HandleHealthCheck;
+    open_pass_ = (check ? host_.health_checks : host_.probes).TryEnter();
     if (open_pass_ != nullptr) return absl::OkStatus();
     return OverloadError(
-        absl::StrFormat("%d health and reflection calls are open", Host::kMaxProbes),
+        absl::StrFormat("%d %s are open", Host::kMaxProbes,
+                        check ? "health checks" : "health watches and reflection calls"),
         "TOO_MANY_STREAMS");
   }
   if (host_.phase == Phase::kDraining) return DrainingError();

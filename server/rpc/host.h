@@ -38,6 +38,8 @@ struct Host {
   scheduler::Gate store_queue{options.max_queue};
   scheduler::Gate streams{options.max_streams};
   scheduler::Gate probes{kMaxProbes};
+  // Apart from the other probes, since clients may each keep a watch open.
+  scheduler::Gate health_checks{kMaxProbes};
   OpenCalls calls = {};
 
   scheduler::WorkerPool workers{options.workers, options.workers + 2};

@@ -100,9 +100,7 @@ class BatchScheduling {
   const int earlier_ = sched_getscheduler(0);
 };
 
-void ConfigureTransport(const ServerOptions& options, grpc::ServerBuilder& builder) {
-  const auto unused_ms =
-      std::clamp<int64_t>(options.idle_timeout / milliseconds(1), 60'000, 1 << 30);
+void ConfigureTransport(grpc::ServerBuilder& builder) {
   // Calls check the size themselves, so that the refusal can name the flag.
   builder.SetMaxReceiveMessageSize(-1);
   // A compressed message is inflated in full before anything can check its size.
@@ -121,7 +119,6 @@ void ConfigureTransport(const ServerOptions& options, grpc::ServerBuilder& build
       {GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1},
       {GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0},
       {GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 4'000},
-      {GRPC_ARG_MAX_CONNECTION_IDLE_MS, unused_ms},
       {GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 20'000},
       // The filters that this drops, for sizes and compression, have nothing to do here.
       {GRPC_ARG_MINIMAL_STACK, 1},
@@ -216,7 +213,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(ServerOptions options) {
   VITERBI_RETURN_IF_ERROR(ServeMetrics(host));
 
   grpc::ServerBuilder builder;
-  ConfigureTransport(options, builder);
+  ConfigureTransport(builder);
   builder.AddListeningPort(options.listen, parts.credentials, &address.port);
   builder.RegisterCallbackGenericService(&parts.service);
   parts.server = builder.BuildAndStart();

@@ -26,6 +26,7 @@ from harness.serving import (
     wait_for_metric,
     with_sticky,
 )
+from viterbi_client import proto
 
 SERVICES = ["viterbi.v1.DecodeService", "viterbi.v1.ModelService", "grpc.health.v1.Health"]
 
@@ -45,6 +46,15 @@ def test_health_knows_each_service(server):
     watch = health.Watch(HealthCheckRequest(service="other"))
     assert next(watch).status == HealthCheckResponse.SERVICE_UNKNOWN
     watch.cancel()
+
+
+def test_watchers_cannot_fail_a_health_check(start_server):
+    server = start_server(*METRICS)
+    health = HealthStub(server.channel())
+    watches = [health.Watch(HealthCheckRequest()) for _ in range(10_000)]
+    wait_for_metric(server, "viterbi_calls_in_flight", len(watches))
+    assert failure(next, health.Watch(HealthCheckRequest())).reason == "TOO_MANY_STREAMS"
+    assert health.Check(HealthCheckRequest()).status == HealthCheckResponse.SERVING
 
 
 def test_reflection_describes_every_method_that_is_served(server):
@@ -126,16 +136,21 @@ def test_health_turns_before_any_call_is_refused(start_server):
 
 def test_calls_in_flight_may_end_while_new_ones_are_refused(start_server):
     server = with_sticky(start_server("--drain-grace", "1m"))
-    fed, quiet = OpenStream(server.stubs), OpenStream(server.stubs)
+    narrow = proto.Stubs(server.channel(options=[("grpc.http2.bdp_probe", 0)]))
+    fed, quiet = OpenStream(narrow, filtered=True), OpenStream(server.stubs)
     resumable = OpenStream(server.stubs, resumable=True)
     for stream in (quiet, resumable, fed):
         stream.send([0, 0])
+    # Its unread replies keep it in flight, and never quiet, however long the next lines take.
+    fed.put(np.ones(2_000_000, np.uint8))
+    fed.put([1])
+    fed.end_input()
+    next(fed.call)
     server.process.terminate()
     assert_draining(failure(resumable.read))
     assert_draining(failure(server.stubs.Decode, TINY))
-    fed.send(np.ones(100_000, np.uint8))
-    assert fed.close()[-1].steps_received == 100_002
     assert_draining(failure(quiet.read))
+    assert list(fed.call)[-1].steps_received == 2_000_003
     assert server.process.wait(30) == 0
 
 

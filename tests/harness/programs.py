@@ -88,9 +88,14 @@ class Server:
                 raise AssertionError(f"the server never logged {pattern!r}:\n{self.log}")
             time.sleep(0.005)
 
-    def channel(self, credentials: grpc.ChannelCredentials | None = None) -> grpc.Channel:
+    def channel(
+        self,
+        credentials: grpc.ChannelCredentials | None = None,
+        options: Sequence[tuple[str, int]] = (),
+    ) -> grpc.Channel:
         """A connection of its own, which takes replies of any size. Closed with the server."""
         options = [
+            *options,
             ("grpc.max_receive_message_length", -1),
             ("grpc.enable_http_proxy", 0),
             ("grpc.use_local_subchannel_pool", 1),

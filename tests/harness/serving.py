@@ -111,6 +111,9 @@ class OpenStream:
         self.put(steps)
         return self.read()
 
-    def close(self) -> list[Any]:
+    def end_input(self) -> None:
         self._requests.put(None)
+
+    def close(self) -> list[Any]:
+        self.end_input()
         return list(self.call)
