@@ -6,7 +6,6 @@ import pty
 import select
 import signal
 import subprocess
-import time
 from contextlib import contextmanager
 from xml.etree import ElementTree
 
@@ -316,11 +315,11 @@ def test_a_live_pipe_outlives_a_restart_of_the_server(start_server, tmp_path):
 
 
 def test_a_live_pipe_may_be_quiet_for_longer_than_the_idle_timeout(start_server):
-    server = start_server("--idle-timeout", "100ms")
+    server = start_server("--idle-timeout", "500ms")
     raw.register(server.stubs, "g", models.GAUSSIAN)
     with live(server.address, "g", "-", "--runs") as process:
         process.stdin.write(b"0\n0\n")
-        time.sleep(0.6)
+        server.wait_for_log("IDLE_TIMEOUT")
         output, _ = process.communicate(b"3\n3\n", timeout=30)
     assert (process.returncode, output.splitlines()[1:]) == (0, [b"0\t2\t0", b"2\t4\t1"])
 

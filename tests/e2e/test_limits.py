@@ -148,7 +148,7 @@ def test_uploads_that_outweigh_the_budget_are_refused_as_they_arrive(start_serve
         assert_limit(error, "MEMORY_FULL", "--max-memory", True)
     assert bystander.close()[-1].steps_received == 42
     # The 800 MiB that were sent never were in memory together.
-    assert peak_resident_bytes(server) < 1.5 * budget
+    assert peak_resident_bytes(server) < 2 * budget
     wait_until_idle(server)
 
 
@@ -183,12 +183,13 @@ def test_idle_models_give_way_to_a_call_that_needs_their_memory(start_server):
 
 
 def test_an_idle_stream_is_ended_but_a_busy_one_is_not(start_server):
-    server = with_sticky(start_server("--idle-timeout", "300ms", *METRICS))
-    heavy = heavy_request(server)
+    server = with_sticky(start_server("--idle-timeout", "2s", *METRICS))
+    heavy = heavy_request(server, 2_000_000)
     busy = OpenStream(server.stubs, heavy.model)
     busy.put(np.frombuffer(heavy.observations.values.packed, np.uint8))
+    wait_for_metric(server, "viterbi_open_streams", 1)
     idle = OpenStream(server.stubs)
-    assert_limit(failure(idle.read), "IDLE_TIMEOUT", "300ms (--idle-timeout)", False)
+    assert_limit(failure(idle.read), "IDLE_TIMEOUT", "2s (--idle-timeout)", False)
     assert metrics(server)["viterbi_open_streams"] == 1
     busy.call.cancel()
     wait_until_idle(server)

@@ -145,7 +145,7 @@ def test_a_wrong_answer_fails_the_test(relay, weather, rpc, spoiled):
 
 @pytest.mark.parametrize("rpc", ["decode", "stream"])
 def test_errors_are_counted_by_code_and_held_to_their_bound(relay, weather, rpc):
-    turn = itertools.cycle([False, False, True])
+    turn = itertools.cycle([True, False, False])
 
     def refuse(_, context):
         if next(turn):
@@ -161,7 +161,7 @@ def test_errors_are_counted_by_code_and_held_to_their_bound(relay, weather, rpc)
 
 def test_an_open_loop_charges_a_slow_server_for_the_wait(relay, weather):
     address = relay(lambda *_: time.sleep(0.02), references=0)
-    flags = "--no-check --concurrency 1 --rate 1000 --warmup 0 --duration 400ms --max-p99 200ms"
+    flags = "--no-check --concurrency 1 --rate 1000 --warmup 0 --duration 1s --max-p99 200ms"
     report = load(address, weather, *flags.split(), status=BOUND_MISSED)
     assert report["unsent"] > 300
     assert "--max-p99" in report["stderr"]
@@ -173,7 +173,7 @@ def test_ends_though_the_server_never_answers(relay, weather, rpc):
         while context.is_active():
             time.sleep(0.01)
 
-    flags = ["--rpc", rpc, "--no-check", "--concurrency", 2, "--timeout", "500ms"]
+    flags = ["--rpc", rpc, "--no-check", "--concurrency", 2, "--timeout", "2s"]
     report = load(relay(hang, references=0), weather, *flags, status=BOUND_MISSED)
     assert report["errors_by_code"] == {"DEADLINE_EXCEEDED": report["requests"]}
     assert report["latency_ms"]["p99"] is None

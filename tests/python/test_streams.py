@@ -157,7 +157,7 @@ def test_a_stream_outlives_its_server(start_server, tmp_path, ending):
 
 
 def test_a_stream_goes_on_with_its_own_version_after_an_idle_timeout(start_server):
-    server = start_server("--idle-timeout", "100ms")
+    server = start_server("--idle-timeout", "1s")
     with Client(server.address) as client:
         client.register("sticky", STICKY)
         expected = list(client.decode_stream("sticky", [FEED[:120], FEED[120:]]))
@@ -167,7 +167,7 @@ def test_a_stream_goes_on_with_its_own_version_after_an_idle_timeout(start_serve
         )
         updates = [stream.send(FEED[:120])]
         client.register("sticky", WEATHER)
-        threading.Event().wait(1.3)
+        server.wait_for_log("(?s)IDLE_TIMEOUT.*IDLE_TIMEOUT")
         with pytest.raises(Error, match="idle"):
             witness.send([0])
         assert_same_updates([*updates, stream.send(FEED[120:]), stream.close()], expected)
