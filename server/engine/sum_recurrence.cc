@@ -31,11 +31,10 @@ absl::Status SumRecurrence::Advance(Run& run) {
       step_.Apply(previous, predicted_.data());
       run.total->Add(step_.log_scale());
     }
-    if (!alive || !Weigh(scores, states, predicted_.data(), row, *run.total))
+    // Only live states keep their scores. On the way back, an outlier that suits a dead one would
+    // round away the differences between the others.
+    if (!alive || !Weigh(scores, states, predicted_.data(), row, *run.total, row + stride))
       return scorer_.NoPath(run.first_step + i);
-    // On the way back, an outlier that suits a state which no path reaches would round away the
-    // differences between the others.
-    CopyLiveScores(scores, states, row, row + stride);
     previous = row;
   }
   std::copy_n(previous, stride, run.row);

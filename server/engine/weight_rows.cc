@@ -21,15 +21,23 @@ HWY_INLINE Vec StatesOnly(Vec scores, int first, int states) {
   return hn::IfThenElse(wanted, scores, Splat(kImpossible));
 }
 
+HWY_INLINE Vec IfAlive(Vec weights, Vec scores) {
+  return hn::IfThenElse(weights == Splat(kImpossible), weights, scores);
+}
+
 HWY_NOINLINE bool WeighInLogs(const double* scores, int stride, const double* row, double* next,
-                              ExactSum& total) {
+                              ExactSum& total, double* live_scores) {
   for (int k = 0; k < stride; k += kLanes) Write(LogsOfWeights(Read(row + k)), next + k);
   if (!AddScores(scores, stride, next, total)) return false;
-  for (int k = 0; k < stride; k += kLanes) Write(WeightsOfLogs(Read(next + k)), next + k);
+  for (int k = 0; k < stride; k += kLanes) {
+    if (live_scores) Write(IfAlive(Read(next + k), Read(scores + k)), live_scores + k);
+    Write(WeightsOfLogs(Read(next + k)), next + k);
+  }
   return true;
 }
 
-bool Weigh(const double* scores, int states, const double* row, double* next, ExactSum& total) {
+bool Weigh(const double* scores, int states, const double* row, double* next, ExactSum& total,
+           double* live_scores) {
   const int stride = Padded(states);
   Vec best_score = Splat(kImpossible), best_plain = Splat(kImpossible);
   for (int k = 0; k < stride; k += kLanes) {
@@ -42,7 +50,9 @@ bool Weigh(const double* scores, int states, const double* row, double* next, Ex
     best_plain = hn::Max(best_plain, Read(next + k));
   }
   const double largest = Largest(best_plain);
-  if (HWY_UNLIKELY(largest < kSafeProduct)) return WeighInLogs(scores, stride, row, next, total);
+  if (HWY_UNLIKELY(largest < kSafeProduct)) {
+    return WeighInLogs(scores, stride, row, next, total, live_scores);
+  }
 
   // A power of two scales exactly, and needs no division.
   const int64_t exponent = (std::bit_cast<int64_t>(largest) >> 52) - 1023;
@@ -59,17 +69,11 @@ bool Weigh(const double* scores, int states, const double* row, double* next, Ex
           small, WeightsOfLogs(hn::IfThenElse(small, logs, Splat(kImpossible))), weights);
     }
     Write(weights, next + k);
+    if (live_scores) Write(IfAlive(weights, score), live_scores + k);
   }
   total.Add(hn::GetLane(best_score));
   total.Add(log_factor);
   return true;
-}
-
-void CopyLiveScores(const double* scores, int states, const double* row, double* live) {
-  const Vec impossible = Splat(kImpossible);
-  for (int k = 0; k < Padded(states); k += kLanes) {
-    Write(hn::IfThenElse(Read(row + k) == impossible, impossible, Read(scores + k)), live + k);
-  }
 }
 
 HWY_INLINE double SumOfProducts(const double* a, const double* b, int stride, double* products) {
@@ -105,19 +109,15 @@ HWY_AFTER_NAMESPACE();
 namespace viterbi::engine {
 
 HWY_EXPORT(Weigh);
-HWY_EXPORT(CopyLiveScores);
 HWY_EXPORT(ToShares);
 
 void FillWithOnes(int states, double* row) {
   std::fill(std::fill_n(row, states, 1), row + Padded(states), kImpossible);
 }
 
-bool Weigh(const double* scores, int states, const double* row, double* next, ExactSum& total) {
-  return HWY_DYNAMIC_DISPATCH(Weigh)(scores, states, row, next, total);
-}
-
-void CopyLiveScores(const double* scores, int states, const double* row, double* live) {
-  HWY_DYNAMIC_DISPATCH(CopyLiveScores)(scores, states, row, live);
+bool Weigh(const double* scores, int states, const double* row, double* next, ExactSum& total,
+           double* live_scores) {
+  return HWY_DYNAMIC_DISPATCH(Weigh)(scores, states, row, next, total, live_scores);
 }
 
 void ToShares(const double* a, const double* b, int states, double* shares) {

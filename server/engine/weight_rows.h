@@ -13,10 +13,9 @@ void FillWithOnes(int states, double* row);
 
 // next[k] = row[k] exp(scores[k]); then a common factor is taken out to leave the largest weight in
 // [1, 2), and its log is added to `total`. False if every weight is 0.
-bool Weigh(const double* scores, int states, const double* row, double* next, ExactSum& total);
-
-// live[k] = scores[k], or kImpossible where row[k] is a weight of 0.
-void CopyLiveScores(const double* scores, int states, const double* row, double* live);
+// `live_scores`, if given, gets the scores, with kImpossible where next[k] is a weight of 0.
+bool Weigh(const double* scores, int states, const double* row, double* next, ExactSum& total,
+           double* live_scores = nullptr);
 
 // shares[k] = a[k] b[k] / the sum of these, as plain numbers. Some product must be above 0. A null
 // `b` stands for ones, and `a` must then come from Weigh.
