@@ -53,7 +53,7 @@ def test_a_stream_goes_on_after_its_reader_stalls_past_the_idle_timeout(start_se
     def feed():
         steps = 0
         with live.stdin:
-            while "left a reply unread" not in server.log:
+            while "IDLE_TIMEOUT" not in server.log:
                 steps += live.stdin.write(b"0\n" * 50_000) // 2
         return steps
 
@@ -62,7 +62,8 @@ def test_a_stream_goes_on_after_its_reader_stalls_past_the_idle_timeout(start_se
         subprocess.Popen(command, env=environment(), **pipes) as live,
     ):
         fed = pool.submit(feed)
-        server.wait_for_log("left a reply unread")
+        # The transport's windows decide whether the replies back up or the input dries up first.
+        server.wait_for_log("IDLE_TIMEOUT")
         steps = [int(line.partition(b"\t")[0]) for line in live.stdout.readlines()[1:]]
     assert live.returncode == 0
     assert np.array_equal(steps, np.arange(fed.result()))
