@@ -110,14 +110,14 @@ absl::StatusOr<Parameter> ReadLogFinal(const v1::Model& model, ParameterReader& 
 absl::StatusOr<CompiledModel> Compile(const v1::Model& model, const ModelLimits& limits,
                                       engine::MemoryMeter* meter) {
   VITERBI_RETURN_IF_ERROR(CheckNoUnknownFields(model, "model"));
-  Reservation scratch(meter);
+  engine::Reservation scratch(meter);
   ParameterReader reader(model, limits, scratch);
   VITERBI_ASSIGN_OR_RETURN(const Parameter log_initial, ReadLogInitial(model, reader));
   VITERBI_ASSIGN_OR_RETURN(const Parameter log_final, ReadLogFinal(model, reader));
 
   CompiledModel compiled;
   compiled.state_count = reader.length('K');
-  compiled.memory = Reservation(meter);
+  compiled.memory = engine::Reservation(meter);
   // The rest is the model's description, its place in the registry and the table of characters.
   const size_t own_bytes = NameBytes(model) + sizeof(CompiledModel) + 1024;
   VITERBI_RETURN_IF_ERROR(

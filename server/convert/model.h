@@ -7,8 +7,8 @@
 
 #include "absl/status/statusor.h"
 #include "server/convert/name_table.h"
-#include "server/convert/reservation.h"
 #include "server/engine/model.h"
+#include "server/engine/reservation.h"
 #include "server/engine/types.h"
 #include "viterbi/v1/model.pb.h"
 
@@ -42,7 +42,7 @@ struct Vocabulary {
 // compiled, so any number of threads may share it.
 struct CompiledModel {
   // Counts all of this against the meter, so keep the whole for as long as `engine` is in use.
-  Reservation memory;
+  engine::Reservation memory;
   std::shared_ptr<const engine::Model> engine;
   int32_t state_count = 0;
   // The numbers in one observation.

@@ -64,7 +64,7 @@ std::string Expectation(const Field& field) {
 // which also bounds the parser's recursion.
 class ModelBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, ModelBuilder> {
  public:
-  ModelBuilder(v1::Model& model, Reservation& memory) : model_(model), memory_(memory) {}
+  ModelBuilder(v1::Model& model, engine::Reservation& memory) : model_(model), memory_(memory) {}
 
   // Why an event returned false. INVALID_ARGUMENT still lacks the line and column.
   const absl::Status& status() const { return status_; }
@@ -249,7 +249,7 @@ class ModelBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Mode
   }
 
   v1::Model& model_;
-  Reservation& memory_;
+  engine::Reservation& memory_;
   absl::Status status_;
   const char* text_at_fault_ = nullptr;
   std::vector<Group> groups_;
@@ -292,7 +292,7 @@ absl::Status ErrorAt(std::string_view text, size_t offset, const std::string& ca
 
 }  // namespace
 
-absl::StatusOr<v1::Model> ParseModelFile(std::string_view text, Reservation& memory) {
+absl::StatusOr<v1::Model> ParseModelFile(std::string_view text, engine::Reservation& memory) {
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
   if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
 

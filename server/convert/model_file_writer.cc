@@ -16,7 +16,7 @@ namespace {
 // Lays a model out as people write one: a field, or a row of a table, per line.
 class FileWriter {
  public:
-  explicit FileWriter(Reservation& memory) : memory_(memory) {}
+  explicit FileWriter(engine::Reservation& memory) : memory_(memory) {}
 
   absl::Status WriteGroup(const Message& message, int depth) {
     text_ += '{';
@@ -113,13 +113,13 @@ class FileWriter {
     return absl::OkStatus();
   }
 
-  Reservation& memory_;
+  engine::Reservation& memory_;
   std::string text_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::string> WriteModelFile(const v1::Model& model, Reservation& memory) {
+absl::StatusOr<std::string> WriteModelFile(const v1::Model& model, engine::Reservation& memory) {
   FileWriter writer(memory);
   VITERBI_RETURN_IF_ERROR(writer.WriteGroup(model, 0));
   return writer.Finish();

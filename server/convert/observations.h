@@ -8,8 +8,8 @@
 
 #include "absl/status/statusor.h"
 #include "server/convert/model.h"
-#include "server/convert/reservation.h"
 #include "server/engine/observations.h"
+#include "server/engine/reservation.h"
 #include "viterbi/v1/decode_service.pb.h"
 
 namespace viterbi::convert {
@@ -52,7 +52,7 @@ class ObservationReader {
   absl::Status Refuse(std::string_view token, int64_t step);
 
   const CompiledModel& model_;
-  Reservation memory_;
+  engine::Reservation memory_;
   engine::ObservationView view_;
   std::vector<int32_t> column_map_;
   int64_t first_step_ = 0;

@@ -22,7 +22,7 @@ absl::Status CheckFormat(v1::PathFormat format) {
 
 absl::StatusOr<engine::Constraint> ToConstraint(const CompiledModel& model,
                                                 const v1::Constraint& message, int index,
-                                                Reservation& memory) {
+                                                engine::Reservation& memory) {
   const int64_t first = message.first_step();
   const auto refuse = [&](const std::string& cause) {
     return engine::WithReason(absl::InvalidArgumentError(absl::StrFormat(
@@ -104,7 +104,7 @@ absl::StatusOr<engine::StreamOptions> ToStreamOptions(const CompiledModel& model
 
 absl::StatusOr<std::vector<engine::Constraint>> ToConstraints(
     const CompiledModel& model, const google::protobuf::RepeatedPtrField<v1::Constraint>& messages,
-    Reservation& memory) {
+    engine::Reservation& memory) {
   constexpr size_t kSmallestAllocation = 32;
   VITERBI_RETURN_IF_ERROR(
       memory.Grow(messages.size() * (sizeof(engine::Constraint) + kSmallestAllocation)));

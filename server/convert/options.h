@@ -4,7 +4,7 @@
 
 #include "absl/status/statusor.h"
 #include "server/convert/model.h"
-#include "server/convert/reservation.h"
+#include "server/engine/reservation.h"
 #include "server/engine/sequence_decoder.h"
 #include "server/engine/stream_decoder.h"
 #include "viterbi/v1/decode_service.pb.h"
@@ -21,6 +21,6 @@ absl::StatusOr<engine::StreamOptions> ToStreamOptions(const CompiledModel& model
 // before the result does.
 absl::StatusOr<std::vector<engine::Constraint>> ToConstraints(
     const CompiledModel& model, const google::protobuf::RepeatedPtrField<v1::Constraint>& messages,
-    Reservation& memory);
+    engine::Reservation& memory);
 
 }  // namespace viterbi::convert

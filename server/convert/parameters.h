@@ -8,7 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "server/convert/model.h"
-#include "server/convert/reservation.h"
+#include "server/engine/reservation.h"
 #include "viterbi/v1/model.pb.h"
 
 namespace viterbi::convert {
@@ -43,7 +43,7 @@ struct Alternative {
 class ParameterReader {
  public:
   // `scratch` grows before each copy is made.
-  ParameterReader(const v1::Model& model, const ModelLimits& limits, Reservation& scratch)
+  ParameterReader(const v1::Model& model, const ModelLimits& limits, engine::Reservation& scratch)
       : unnormalized_(model.unnormalized()), limits_(limits), scratch_(scratch) {}
 
   // `axes` has a letter per axis, such as "KMD". The first array with a letter sets its length.
@@ -68,7 +68,7 @@ class ParameterReader {
   // 0 until an array has set it.
   int32_t length(char axis) const { return axes_[axis - 'A'].length; }
   bool unnormalized() const { return unnormalized_; }
-  Reservation& scratch() { return scratch_; }
+  engine::Reservation& scratch() { return scratch_; }
 
  private:
   struct Axis {
@@ -81,7 +81,7 @@ class ParameterReader {
 
   bool unnormalized_;
   ModelLimits limits_;
-  Reservation& scratch_;
+  engine::Reservation& scratch_;
   Axis axes_['Z' - 'A' + 1];
 };
 

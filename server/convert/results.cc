@@ -97,7 +97,7 @@ std::span<const Element> TakePiece(std::span<const Element> all, size_t& next, s
 }
 
 // For a field that is allocated whole, before it is filled.
-absl::Status ReserveField(size_t bytes, Reservation& memory) {
+absl::Status ReserveField(size_t bytes, engine::Reservation& memory) {
   if (bytes < std::numeric_limits<int32_t>::max()) return memory.Grow(bytes);
   return engine::WithReason(
       absl::ResourceExhaustedError(absl::StrFormat(

@@ -30,7 +30,8 @@ class ResultWriter {
   // `memory` grows before `message` does, by what the message holds in memory. Serialised, it is
   // no larger.
   ResultWriter(const CompiledModel& model, v1::PathFormat format,
-               const engine::SequenceResult& result, v1::DecodeResult& message, Reservation& memory)
+               const engine::SequenceResult& result, v1::DecodeResult& message,
+               engine::Reservation& memory)
       : model_(model), format_(format), result_(result), message_(message), memory_(memory) {}
 
   // Works for about 100 µs at most. True once the message is whole. Fails only if the meter
@@ -50,7 +51,7 @@ class ResultWriter {
   v1::PathFormat format_;
   const engine::SequenceResult& result_;
   v1::DecodeResult& message_;
-  Reservation& memory_;
+  engine::Reservation& memory_;
   // The field being written, the elements of it that are done, and the work left in this Advance.
   size_t part_ = 0;
   size_t written_ = 0;

@@ -55,7 +55,7 @@ absl::Status Constraints::Intersect(std::span<const Constraint> constraints) {
       for (const StateId state : open.begin()->second->states) {
         if (allowed_by[state] == open.size()) piece.states.push_back(state);
       }
-      VITERBI_RETURN_IF_ERROR(reservation_.GrowTo(reservation_.bytes() + piece.bytes()));
+      VITERBI_RETURN_IF_ERROR(reservation_.Grow(piece.bytes()));
       pieces_.emplace(step, std::move(piece));
     }
     previous = step;

@@ -3,59 +3,14 @@
 #include <algorithm>
 #include <cstddef>
 #include <memory>
-#include <utility>
 #include <vector>
 
 #include "server/engine/aligned.h"
 #include "server/engine/errors.h"
-#include "server/engine/memory_meter.h"
+#include "server/engine/reservation.h"
 #include "server/engine/task.h"
 
 namespace viterbi::engine {
-
-// Some bytes counted on a meter, which may be null.
-class Reservation {
- public:
-  explicit Reservation(MemoryMeter* meter) : meter_(meter) {}
-  Reservation(Reservation&& other) noexcept
-      : meter_(other.meter_), bytes_(std::exchange(other.bytes_, 0)) {}
-  Reservation& operator=(Reservation&& other) noexcept {
-    std::swap(meter_, other.meter_);
-    std::swap(bytes_, other.bytes_);
-    return *this;
-  }
-  ~Reservation() { ShrinkTo(0); }
-
-  absl::Status GrowTo(size_t bytes) {
-    if (bytes <= bytes_) return absl::OkStatus();
-    if (meter_) VITERBI_RETURN_IF_ERROR(meter_->Take(bytes - bytes_));
-    bytes_ = bytes;
-    return absl::OkStatus();
-  }
-
-  void ShrinkTo(size_t bytes) {
-    if (bytes >= bytes_) return;
-    if (meter_) meter_->GiveBack(bytes_ - bytes);
-    bytes_ = bytes;
-  }
-
-  // Makes room for `count` elements in the one vector that this reservation pays for.
-  template <class Vector>
-  absl::Status Reserve(Vector& vector, size_t count) {
-    if (count <= vector.capacity()) return absl::OkStatus();
-    // Only a vector that is being filled needs room to spare.
-    if (!vector.empty()) count = std::max(count, vector.capacity() * 3 / 2);
-    VITERBI_RETURN_IF_ERROR(GrowTo(count * sizeof(typename Vector::value_type)));
-    vector.reserve(count);
-    return absl::OkStatus();
-  }
-
-  size_t bytes() const { return bytes_; }
-
- private:
-  MemoryMeter* meter_;
-  size_t bytes_ = 0;
-};
 
 // Metered, aligned, uninitialised memory.
 template <class T>

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <utility>
 
@@ -7,12 +8,13 @@
 #include "server/engine/errors.h"
 #include "server/engine/memory_meter.h"
 
-namespace viterbi::convert {
+namespace viterbi::engine {
 
-// Bytes taken from a meter, and given back on destruction. A null meter never refuses.
+// Bytes taken from a meter, and given back on destruction. A null meter never refuses, and a
+// refusal changes nothing.
 class Reservation {
  public:
-  explicit Reservation(engine::MemoryMeter* meter = nullptr) : meter_(meter) {}
+  explicit Reservation(MemoryMeter* meter = nullptr) : meter_(meter) {}
   Reservation(Reservation&& other) noexcept
       : meter_(other.meter_), bytes_(std::exchange(other.bytes_, 0)) {}
   Reservation& operator=(Reservation&& other) noexcept {
@@ -20,24 +22,44 @@ class Reservation {
     std::swap(bytes_, other.bytes_);
     return *this;
   }
-  ~Reservation() {
-    if (meter_ != nullptr && bytes_ > 0) meter_->GiveBack(bytes_);
-  }
+  ~Reservation() { ShrinkTo(0); }
 
-  // A refusal changes nothing.
-  absl::Status Resize(size_t bytes) {
-    if (meter_ != nullptr && bytes > bytes_) VITERBI_RETURN_IF_ERROR(meter_->Take(bytes - bytes_));
-    if (meter_ != nullptr && bytes < bytes_) meter_->GiveBack(bytes_ - bytes);
+  absl::Status GrowTo(size_t bytes) {
+    if (bytes <= bytes_) return absl::OkStatus();
+    if (meter_) VITERBI_RETURN_IF_ERROR(meter_->Take(bytes - bytes_));
     bytes_ = bytes;
     return absl::OkStatus();
   }
-  absl::Status Grow(size_t bytes) { return Resize(bytes_ + bytes); }
+
+  void ShrinkTo(size_t bytes) {
+    if (bytes >= bytes_) return;
+    if (meter_) meter_->GiveBack(bytes_ - bytes);
+    bytes_ = bytes;
+  }
+
+  absl::Status Grow(size_t bytes) { return GrowTo(bytes_ + bytes); }
+
+  absl::Status Resize(size_t bytes) {
+    ShrinkTo(bytes);
+    return GrowTo(bytes);
+  }
+
+  // Makes room for `count` elements in the one vector that this reservation pays for.
+  template <class Vector>
+  absl::Status Reserve(Vector& vector, size_t count) {
+    if (count <= vector.capacity()) return absl::OkStatus();
+    // Only a vector that is being filled needs room to spare.
+    if (!vector.empty()) count = std::max(count, vector.capacity() * 3 / 2);
+    VITERBI_RETURN_IF_ERROR(GrowTo(count * sizeof(typename Vector::value_type)));
+    vector.reserve(count);
+    return absl::OkStatus();
+  }
 
   size_t bytes() const { return bytes_; }
 
  private:
-  engine::MemoryMeter* meter_;
+  MemoryMeter* meter_;
   size_t bytes_ = 0;
 };
 
-}  // namespace viterbi::convert
+}  // namespace viterbi::engine

@@ -3,7 +3,7 @@
 #include <map>
 #include <mutex>
 
-#include "server/convert/reservation.h"
+#include "server/engine/reservation.h"
 
 namespace viterbi::registry {
 namespace {
@@ -25,7 +25,7 @@ class MemoryStore : public Store {
       return response;
     }
     if (version_count_ >= max_models) return TooManyModels(max_models);
-    convert::Reservation memory(meter_);
+    engine::Reservation memory(meter_);
     VITERBI_RETURN_IF_ERROR(memory.Grow(content.size() + kRecordBytes));
     if (!names_.contains(info.name())) VITERBI_RETURN_IF_ERROR(name_memory_.Grow(kRecordBytes));
 
@@ -109,7 +109,7 @@ class MemoryStore : public Store {
   struct Version {
     v1::ModelInfo info;
     std::shared_ptr<const std::string> content;
-    convert::Reservation memory{nullptr};
+    engine::Reservation memory{nullptr};
   };
 
   // Outlives its versions, so that their numbers are not used again.
@@ -134,7 +134,7 @@ class MemoryStore : public Store {
   engine::MemoryMeter* const meter_;
   // Guards all below.
   std::mutex mutex_;
-  convert::Reservation name_memory_;
+  engine::Reservation name_memory_;
   std::map<std::string, Name, std::less<>> names_;
   int64_t version_count_ = 0;
   int64_t revision_ = 0;

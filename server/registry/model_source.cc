@@ -29,14 +29,14 @@ absl::StatusOr<FolderModel> LoadFile(const fs::path& path, const RegistryOptions
   if (!file || stat(path.c_str(), &file_status) != 0) {
     return absl::InvalidArgumentError(std::generic_category().message(errno));
   }
-  convert::Reservation text_memory(options.meter);
+  engine::Reservation text_memory(options.meter);
   VITERBI_RETURN_IF_ERROR(text_memory.Grow(file_status.st_size));
   std::string text(file_status.st_size, '\0');
   if (!file.read(text.data(), file_status.st_size)) {
     return absl::InvalidArgumentError("it cannot be read as a file");
   }
 
-  FolderModel model{nullptr, {}, convert::Reservation(options.meter)};
+  FolderModel model{nullptr, {}, engine::Reservation(options.meter)};
   VITERBI_ASSIGN_OR_RETURN(model.message, convert::ParseModelFile(text, model.memory));
   VITERBI_ASSIGN_OR_RETURN(auto loaded, CompileModel(path.stem().string(), model.message, options));
   loaded->info.mutable_create_time()->set_seconds(file_status.st_mtime);

@@ -23,7 +23,7 @@ struct FolderModel {
   ModelHandle loaded;
   // As the file had it, and the memory that this takes.
   v1::Model message;
-  convert::Reservation memory;
+  engine::Reservation memory;
 };
 using FolderModels = std::map<std::string, FolderModel, std::less<>>;
 

@@ -30,7 +30,7 @@ absl::Status BadPage(const std::string& message) {
 }
 
 absl::Status WriteNames(const convert::CompiledModel& model, v1::ModelNames& names,
-                        convert::Reservation& memory) {
+                        engine::Reservation& memory) {
   const auto add = [&](google::protobuf::RepeatedPtrField<std::string>& list, int32_t count,
                        auto name_at) {
     size_t bytes = 0;
@@ -94,7 +94,7 @@ class LayeredRegistry : public Registry {
       return engine::WithReason(absl::InvalidArgumentError("model or model_file is required"),
                                 "BAD_MODEL");
     }
-    convert::Reservation memory(options_.meter);
+    engine::Reservation memory(options_.meter);
     v1::Model parsed;
     if (request.has_model_file()) {
       VITERBI_ASSIGN_OR_RETURN(parsed, convert::ParseModelFile(request.model_file(), memory));
@@ -112,7 +112,7 @@ class LayeredRegistry : public Registry {
   }
 
   absl::StatusOr<v1::GetModelResponse> Get(const v1::GetModelRequest& request,
-                                           convert::Reservation& memory) override {
+                                           engine::Reservation& memory) override {
     ModelKey key{request.name(), std::nullopt, request.digest()};
     if (request.has_version()) key.version = request.version();
     VITERBI_RETURN_IF_ERROR(CheckKey(key));

@@ -7,8 +7,8 @@
 
 #include "absl/status/statusor.h"
 #include "server/convert/model.h"
-#include "server/convert/reservation.h"
 #include "server/engine/memory_meter.h"
+#include "server/engine/reservation.h"
 #include "server/registry/loaded_model.h"
 #include "viterbi/v1/model_service.pb.h"
 
@@ -72,7 +72,7 @@ class Registry {
       const v1::RegisterModelRequest& request) = 0;
   // `memory` grows with the reply; keep it until the reply is sent.
   virtual absl::StatusOr<v1::GetModelResponse> Get(const v1::GetModelRequest& request,
-                                                   convert::Reservation& memory) = 0;
+                                                   engine::Reservation& memory) = 0;
   virtual absl::StatusOr<v1::ListModelsResponse> List(const v1::ListModelsRequest& request) = 0;
   virtual absl::StatusOr<v1::DeleteModelResponse> Delete(const v1::DeleteModelRequest& request) = 0;
 };

@@ -61,7 +61,7 @@ absl::StatusOr<ModelHandle> StoredModels::LoadOnce(const StoredVersion& version)
 }
 
 absl::StatusOr<ModelHandle> StoredModels::ReadAndCompile(const StoredVersion& version) {
-  convert::Reservation memory(options_.meter);
+  engine::Reservation memory(options_.meter);
   VITERBI_ASSIGN_OR_RETURN(const v1::Model message, Read(version, memory));
   VITERBI_ASSIGN_OR_RETURN(auto model, CompileModel(version.info.name(), message, options_));
   if (model->info.digest() != version.info.digest()) {
@@ -74,8 +74,8 @@ absl::StatusOr<ModelHandle> StoredModels::ReadAndCompile(const StoredVersion& ve
 }
 
 absl::StatusOr<v1::Model> StoredModels::Read(const StoredVersion& version,
-                                             convert::Reservation& memory) {
-  convert::Reservation content_memory(options_.meter);
+                                             engine::Reservation& memory) {
+  engine::Reservation content_memory(options_.meter);
   VITERBI_RETURN_IF_ERROR(content_memory.Grow(version.bytes));
   VITERBI_RETURN_IF_ERROR(memory.Grow(version.bytes));
   VITERBI_ASSIGN_OR_RETURN(const auto content, store_->Read(version));

@@ -8,7 +8,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "server/convert/reservation.h"
+#include "server/engine/reservation.h"
 #include "server/rpc/host.h"
 #include "server/scheduler/work.h"
 #include "viterbi/v1/error.pb.h"
@@ -20,7 +20,7 @@ template <typename Message>
 struct Parcel {
   explicit Parcel(engine::MemoryMeter* meter) : memory(meter) {}
 
-  convert::Reservation memory;
+  engine::Reservation memory;
   // Spares a tiny message the arena's first few allocations.
   alignas(std::max_align_t) char first_block[640];
   google::protobuf::Arena arena{first_block, sizeof first_block};
@@ -78,7 +78,7 @@ class Call {
 
   // `message` must be empty and on an arena.
   virtual scheduler::Task<absl::StatusOr<bool>> ReceiveInto(google::protobuf::MessageLite& message,
-                                                            convert::Reservation& memory) = 0;
+                                                            engine::Reservation& memory) = 0;
 
   // Decides whether to serve the call at all, before any of its input is read.
   absl::Status Admit(std::string_view authorization);
@@ -99,7 +99,7 @@ class Call {
   const Method& method_;
   scheduler::Work work_{host_.workers};
   jobs::MemoryAccount memory_{host_.budget};
-  convert::Reservation overhead_{meter()};
+  engine::Reservation overhead_{meter()};
   // Among the streams or probes, in the workers' queue, and in the store's.
   scheduler::Gate::Pass open_pass_;
   scheduler::Gate::Pass decode_pass_;

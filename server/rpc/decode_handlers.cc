@@ -37,7 +37,7 @@ class Pipeline {
 
   // `input` has `observations` and `constraints`. `memory` grows with `result`.
   template <typename Input>
-  Task<> Decode(const Input& input, v1::DecodeResult& result, convert::Reservation& memory,
+  Task<> Decode(const Input& input, v1::DecodeResult& result, engine::Reservation& memory,
                 Work& work) {
     VITERBI_CO_RETURN_IF_ERROR(reader_.Start(input.observations()));
     // Reading and writing a short sequence take less time than asking for a turn does.
@@ -45,7 +45,7 @@ class Pipeline {
     VITERBI_CO_RETURN_IF_ERROR(read.status());
     if (!*read) VITERBI_CO_RETURN_IF_ERROR(co_await RunInSlices(reader_, work));
 
-    convert::Reservation constraint_memory(&meter_);
+    engine::Reservation constraint_memory(&meter_);
     absl::StatusOr<std::vector<engine::Constraint>> constraints(absl::in_place);
     if (!input.constraints().empty()) {
       const size_t bytes = ConstraintBytes(plan_.model, input.constraints());
@@ -92,7 +92,7 @@ Task<> DecodeOne(Call& call, const Plan& plan, const v1::DecodeRequest& request,
 // One worker's share of a batch of separate sequences. `memory` grows with its outcomes.
 Task<> DecodeHand(Call& call, const Plan& plan, const v1::BatchDecodeRequest& request,
                   v1::BatchDecodeResponse& response, jobs::Dealer& dealer,
-                  convert::Reservation& memory, Work& work) {
+                  engine::Reservation& memory, Work& work) {
   Pipeline pipeline(plan, call.memory());
   jobs::Dealer::Hand hand;
   for (int64_t index = dealer.Next(hand); index >= 0; index = dealer.Next(hand)) {
@@ -129,7 +129,7 @@ Task<> DecodeSeparate(Call& call, const Plan& plan, const v1::BatchDecodeRequest
   VITERBI_CO_RETURN_IF_ERROR(co_await call.work().NextSlice());
 
   jobs::Dealer dealer(count, effort, call.work().pool());
-  std::vector<convert::Reservation> memory;
+  std::vector<engine::Reservation> memory;
   memory.reserve(dealer.hands());
   for (int i = 0; i < dealer.hands(); ++i) memory.emplace_back(&call.memory());
   const Work::Part hand = [&](int index, Work& work) {

@@ -17,7 +17,7 @@ Task<> AskRegistry(Call& call, scheduler::WorkerPool& threads, Ask ask) {
   VITERBI_CO_RETURN_IF_ERROR(co_await call.Receive(request));
   VITERBI_CO_RETURN_IF_ERROR(call.AdmitToStore());
   VITERBI_CO_RETURN_IF_ERROR(co_await call.work().BlockOn(threads));
-  convert::Reservation reply_memory(&call.memory());
+  engine::Reservation reply_memory(&call.memory());
   const auto response = ask(request.message, reply_memory);
   if (!response.ok()) co_return response.status();
   co_return co_await call.Reply(*response);

@@ -71,7 +71,7 @@ class Reactor final : public grpc::ServerGenericBidiReactor, public Call, public
   };
 
   Task<absl::StatusOr<bool>> ReceiveInto(MessageLite& message,
-                                         convert::Reservation& memory) override;
+                                         engine::Reservation& memory) override;
   bool Sleep(Event event, std::coroutine_handle<> handler);
   void Wake(Event event, std::unique_lock<std::mutex>& lock);
   void RecordTimes();
@@ -87,11 +87,11 @@ class Reactor final : public grpc::ServerGenericBidiReactor, public Call, public
 
   // These are gRPC's during a read or a write, and otherwise the handler's.
   grpc::ByteBuffer incoming_;
-  convert::Reservation incoming_memory_{meter()};
+  engine::Reservation incoming_memory_{meter()};
   // False at the end of the input.
   absl::StatusOr<bool> arrived_;
   grpc::ByteBuffer outgoing_;
-  convert::Reservation outgoing_memory_{meter()};
+  engine::Reservation outgoing_memory_{meter()};
 
   // The handler's own.
   bool read_started_ = false;
@@ -155,8 +155,7 @@ void Reactor::OnReadDone(bool ok) {
   Wake(Event::kMessage, lock);
 }
 
-Task<absl::StatusOr<bool>> Reactor::ReceiveInto(MessageLite& message,
-                                                convert::Reservation& memory) {
+Task<absl::StatusOr<bool>> Reactor::ReceiveInto(MessageLite& message, engine::Reservation& memory) {
   RecordTimes();
   ReadAhead();
   VITERBI_CO_RETURN_IF_ERROR(co_await Wait(*this, Event::kMessage));
@@ -182,10 +181,10 @@ Task<> Reactor::Reply(const MessageLite& message) {
 
 Task<> Reactor::Send(const MessageLite& message) {
   grpc::ByteBuffer bytes;
-  convert::Reservation memory(meter());
+  engine::Reservation memory(meter());
   VITERBI_CO_RETURN_IF_ERROR(Serialize(message, bytes, memory));
   // While this waits it reads nothing, so the client may fill its window.
-  convert::Reservation window(meter());
+  engine::Reservation window(meter());
   if (activity().reply_unread_since) VITERBI_CO_RETURN_IF_ERROR(window.Resize(kWindowBytes));
   VITERBI_CO_RETURN_IF_ERROR(co_await Wait(*this, Event::kWritten));
   outgoing_.Swap(&bytes);

@@ -75,7 +75,7 @@ Task<> Stream::Constrain(const Constraints& messages) {
   if (messages.empty()) co_return absl::OkStatus();
   const size_t bytes = ConstraintBytes(model_->compiled, messages);
   VITERBI_CO_RETURN_IF_ERROR(co_await call_.work().Handle(bytes));
-  convert::Reservation memory(&call_.memory());
+  engine::Reservation memory(&call_.memory());
   const auto constraints = convert::ToConstraints(model_->compiled, messages, memory);
   co_return constraints.ok() ? job_.decoder().Constrain(*constraints) : constraints.status();
 }
@@ -136,7 +136,7 @@ Task<> Stream::SendUpdate(Ending ending) {
   engine::StreamDecoder& decoder = job_.decoder();
   const size_t update_bytes = decoder.update_bytes();
   convert::UpdateWriter writer(model_->compiled, format_, job_.TakeUpdate());
-  convert::Reservation memory(&call_.memory());
+  engine::Reservation memory(&call_.memory());
   VITERBI_CO_RETURN_IF_ERROR(memory.Resize(update_bytes));
 
   const bool checkpoint = resumable_ && ending == Ending::kChunk;

@@ -55,7 +55,7 @@ class SliceReader final : public google::protobuf::io::ZeroCopyInputStream {
 }  // namespace
 
 absl::Status Parse(grpc::ByteBuffer& bytes, google::protobuf::MessageLite& message,
-                   convert::Reservation& memory, const scheduler::Work& work) {
+                   engine::Reservation& memory, const scheduler::Work& work) {
   const size_t size = bytes.Length();
   const google::protobuf::Arena& arena = *message.GetArena();
   // The text of strings is not on the arena, and a long one is copied as it grows.
@@ -82,7 +82,7 @@ absl::Status Parse(grpc::ByteBuffer& bytes, google::protobuf::MessageLite& messa
 }
 
 absl::Status Serialize(const google::protobuf::MessageLite& message, grpc::ByteBuffer& bytes,
-                       convert::Reservation& memory) {
+                       engine::Reservation& memory) {
   const size_t size = message.ByteSizeLong();
   if (size > std::numeric_limits<int>::max()) {
     return LimitError("the reply would hold " + jobs::FormatBytes(size) +

@@ -4,7 +4,7 @@
 #include <grpcpp/support/byte_buffer.h>
 
 #include "absl/status/statusor.h"
-#include "server/convert/reservation.h"
+#include "server/engine/reservation.h"
 #include "server/scheduler/work.h"
 
 // Between gRPC's bytes and messages, within the memory budget.
@@ -14,10 +14,10 @@ namespace viterbi::rpc {
 // hundred in memory, so `memory` grows as the message does, and ends at what it holds. Gives up
 // early if `memory` is refused or `work` is stopped. INVALID_ARGUMENT if the bytes are malformed.
 absl::Status Parse(grpc::ByteBuffer& bytes, google::protobuf::MessageLite& message,
-                   convert::Reservation& memory, const scheduler::Work& work);
+                   engine::Reservation& memory, const scheduler::Work& work);
 
 // `memory` is set to the result's size.
 absl::Status Serialize(const google::protobuf::MessageLite& message, grpc::ByteBuffer& bytes,
-                       convert::Reservation& memory);
+                       engine::Reservation& memory);
 
 }  // namespace viterbi::rpc

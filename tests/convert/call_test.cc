@@ -163,7 +163,7 @@ TEST(Observations, AWrongShapeOrNameIsRefused) {
 
 TEST(Constraints, TakeIndicesNamesAndLabels) {
   const CompiledModel model = Letters();
-  Reservation memory;
+  engine::Reservation memory;
   const auto convert = [&](const std::string& text) {
     return ToConstraints(model, FromText<v1::Sequence>("constraints {" + text + "}").constraints(),
                          memory);
@@ -242,7 +242,7 @@ TEST_P(EveryFormat, AResultWrittenInPiecesIsWholeAndPaidFor) {
   result.missing = {{3, 5}};
   result.posteriors = table_;
   v1::DecodeResult message;
-  Reservation memory;
+  engine::Reservation memory;
   ResultWriter writer(model_, GetParam(), result, message, memory);
   EXPECT_FALSE(writer.Advance().value());
   ASSERT_EQ(Finish(writer), absl::OkStatus());

@@ -13,7 +13,7 @@
 namespace viterbi::convert {
 
 inline v1::Model Parsed(std::string_view text) {
-  Reservation memory;
+  engine::Reservation memory;
   return ParseModelFile(text, memory).value();
 }
 

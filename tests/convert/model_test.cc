@@ -31,13 +31,13 @@ std::string File(Fields changes) {
 Fields Edges(const std::string& edges) { return {{"transitions", ""}, {"edges", edges}}; }
 
 absl::Status Check(std::string_view text) {
-  Reservation memory;
+  engine::Reservation memory;
   const absl::StatusOr<v1::Model> model = ParseModelFile(text, memory);
   return model.ok() ? Compile(*model).status() : model.status();
 }
 
 std::string Written(const v1::Model& model) {
-  Reservation memory;
+  engine::Reservation memory;
   return WriteModelFile(model, memory).value();
 }
 

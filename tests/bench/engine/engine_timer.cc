@@ -44,7 +44,7 @@ bool Parse(const std::vector<std::string>& words, Flags& flags) {
 absl::Status Time(const std::string& folder, const Flags& flags) {
   std::ostringstream text;
   text << std::ifstream(folder + "/model.json").rdbuf();
-  convert::Reservation unlimited;
+  engine::Reservation unlimited;
   CLI_ASSIGN_OR_RETURN(const v1::Model message, convert::ParseModelFile(text.str(), unlimited));
   CLI_ASSIGN_OR_RETURN(const convert::CompiledModel model, convert::Compile(message));
   v1::GetModelResponse described;
