@@ -135,10 +135,8 @@ absl::Status StoredModels::CatchUp() {
     for (const std::string& name : cache_.Names()) VITERBI_RETURN_IF_ERROR(Refresh(name));
   }
   revision_ = changes.revision;
-  if (changes.names.empty()) return absl::OkStatus();
   const std::lock_guard lock(mutex_);
   to_preload_.insert(changes.names.begin(), changes.names.end());
-  changed_.notify_all();
   return absl::OkStatus();
 }
 
@@ -150,18 +148,20 @@ void StoredModels::Watch(const std::stop_token& stop) {
                                 : std::string(status.message()) + "; loaded models still decode");
     }
     std::unique_lock lock(mutex_);
+    // Only now, so that the preloader sees a store that has just come back as up.
+    if (!to_preload_.empty()) changed_.notify_all();
     changed_.wait_for(lock, stop, kWatchInterval, [] { return false; });
   }
 }
 
 void StoredModels::Preload(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  while (changed_.wait(lock, stop, [&] { return !to_preload_.empty(); }) &&
+  while (changed_.wait(lock, stop, [&] { return store_up_ && !to_preload_.empty(); }) &&
          !stop.stop_requested()) {
     const std::string name = std::move(to_preload_.extract(to_preload_.begin()).value());
     lock.unlock();
     const size_t loaded_bytes = cache_.stats().loaded_bytes;
-    if (store_up_ && loaded_bytes < options_.preload_bytes && cache_.Find({name}) == nullptr) {
+    if (loaded_bytes < options_.preload_bytes && cache_.Find({name}) == nullptr) {
       const absl::StatusOr<StoredVersion> latest = store_->Find({name});
       if (latest.ok() &&
           latest->bytes < (options_.preload_bytes - loaded_bytes) / kLoadingBytesPerStoredByte) {
