@@ -6,6 +6,7 @@ RUN scripts/install-packages build
 
 COPY CMakeLists.txt ./
 COPY cmake cmake
+COPY common common
 COPY proto proto
 COPY client client
 COPY server server

@@ -4,19 +4,8 @@
 #include <string_view>
 
 #include "absl/status/status.h"
+#include "common/status_macros.h"
 #include "viterbi/v1/error.pb.h"
-
-// Declares or assigns `target` from an absl::StatusOr, or passes its failure on to the caller.
-#define VITERBI_ASSIGN_OR_RETURN(target, expression) \
-  VITERBI_ASSIGN_VIA(VITERBI_RESULT_NAME(__LINE__), target, expression)
-#define VITERBI_RESULT_NAME(line) VITERBI_PASTE(viterbi_result_, line)
-#define VITERBI_PASTE(left, right) left##right
-// NOLINTBEGIN(bugprone-macro-parentheses): `target` may be a declaration.
-#define VITERBI_ASSIGN_VIA(result, target, expression) \
-  auto result = (expression);                          \
-  if (!result.ok()) return result.status();            \
-  target = *std::move(result)
-// NOLINTEND(bugprone-macro-parentheses)
 
 namespace viterbi::convert {
 

@@ -5,14 +5,7 @@
 #include <string>
 
 #include "absl/status/status.h"
-
-// Passes a failed absl::Status on to the caller.
-#define VITERBI_RETURN_IF_ERROR(expression)                                 \
-  do {                                                                      \
-    if (absl::Status viterbi_status = (expression); !viterbi_status.ok()) { \
-      return viterbi_status;                                                \
-    }                                                                       \
-  } while (false)
+#include "common/status_macros.h"
 
 namespace viterbi::engine {
 

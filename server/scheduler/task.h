@@ -7,13 +7,7 @@
 #include <utility>
 
 #include "absl/status/status.h"
-
-// Passes a failed absl::Status on to a coroutine's caller. `expression` may hold a co_await.
-#define VITERBI_CO_RETURN_IF_ERROR(expression)          \
-  do {                                                  \
-    absl::Status viterbi_status = (expression);         \
-    if (!viterbi_status.ok()) co_return viterbi_status; \
-  } while (false)
+#include "common/status_macros.h"
 
 namespace viterbi::scheduler {
 
