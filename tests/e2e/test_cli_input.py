@@ -159,13 +159,18 @@ READINGS = [
     ("level", "v\n\n1\n\n0\n0\n\n", ["--blank-lines", "missing"], [[None, 1, None, 0, 0]]),
     ("level", "v\n1\n\n0\n", ["--blank-lines", "skip"], [[1, 0]]),
     ("level", "v\r\r\n1\r\r\n0\r\r\n", [], [[1, 0]]),
-    ("level", "1\n1\n\n0\n", [], [[1, 1, 0]]),
+    ("level", "\n1\n0\n\n", [], [[1, 0]]),
     ("level", npy([1, -9]), ["--missing-values", "-9"], [[1, None]]),
     # Symbols
     ("words", "walk\nstay in\nNA\ncafe\u0301\n", [], [[0, 2, None, 3]]),
     ("words", "walk shop walk", [], [[0, 1, 0]]),
     ("words", "walk, shop,walk\n", [], [[0, 1, 0]]),
     ("words", "day,activity\n1,shop\n2,walk\n", [], [[1, 0]]),
+    ("words", "Daily activity\nshop\nwalk\n", [], [[1, 0]]),
+    ("words", "Datum;Tun\n2024-01-01;shop\n2024-01-02;walk\n", [], [[1, 0]]),
+    ("words", "Tun\nshop\nwalk\n", ["--header", "yes"], [[1, 0]]),
+    ("words", "Tun\nshop\nwalk\n", ["--columns", "tun"], [[1, 0]]),
+    ("dna", "nucleotide\nA\nC\nG\n", [], [[0, 1, 2]]),
     ("words", "1,walk\n", [], [[0]]),
     ("words", "1\n0.0\n", [], [[1, 0]]),
     ("dice", "1\n3\n2.0\n", [], [[0, 2, 1]]),
@@ -178,7 +183,13 @@ READINGS = [
     ("tagger", 'the\tDT\n"\tQ\n#\tX\ncat\tNN\n', ["--columns", 1], [[1, 4, 5, 0]]),
     ("tagger", "the\tDT\n,\t,\ndog\tNN\n", ["--carry", 1], [[1, 3, 2]]),
     ("tagger", "Word\tTag\nthe\tDT\ndog\tNN\n", [], [[1, 2]]),
-    ("tagger", "the\ndog\n\ndog\n", ["--split", "none"], [[1, 2, 2]]),
+    ("tagger", "the\ndog\n\ndog\n", ["--blank-lines", "skip"], [[1, 2, 2]]),
+    ("tagger", "cat\tNN\nthe\tDT\ndog\tNN\n", [], [[0, 1, 2]]),
+    ("tagger", "1\tcat\n2\tthe\n3\tdog\n", ["--columns", 2], [[0, 1, 2]]),
+    ("tagger", "cat\nthe\n", ["--header", "no"], [[0, 1]]),
+    ("tagger", "cat\n", [], [[0]]),
+    ("tagger", "the DT\ndog NN\n" * 2, ["--columns", 1], [[1, 2, 1, 2]]),
+    ("tagger", "the dog\n" * 4, [], [[1, 2]] * 4),
     # Sequences
     (
         "dna",
@@ -229,7 +240,7 @@ REFUSALS = [
     ("pair", "1\n1,2\n1,2\n1,2\n", [], "line 1"),
     ("level", "year,flow\n1871,1\n", [], "--columns"),
     ("level", "year,flow\n1871,1\n1872,0\n", ["--carry", "flow"], "--columns"),
-    ("tagger", "cat\tNN\n,\t,\nsat\tVB\n", ["--carry", 1], "--columns"),
+    ("tagger", "cat\tNN\n,\t,\nsat\tNN\n", ["--carry", 1], "--columns"),
     ("level", "1,5\n2,5\n", [], "--decimal comma"),
     ("level", "12o\n1\n", [], "line 1"),
     ("level", "flow\nabout 5\n1\n", [], "line 2"),
@@ -242,10 +253,21 @@ REFUSALS = [
     ),
     ("words", "wlak\nshop\n", [], 'line 1: "wlak" is not one of the model\'s symbols'),
     ("level", "v\n1\n\n0\n", [], "line 3: in a table of one column, this blank line"),
+    ("level", "1\n\n1\n0\n", [], "line 2: in a table of one column, this blank line"),
+    ("level", "1\n\n1\n\n\n\n0\n", [], "line 4: in a table of one column, this blank line"),
+    ("words", "walk\nshop\n\nwalk\n", [], "--blank-lines missing"),
     ("level", "v\n\n1\n0\n", [], "line 2: in a table of one column, this blank line"),
     ("tagger", "the\tDT\ndog\tNN\n\ndog\tNN\n", [], "line 3: this blank line could end"),
     ("tagger", "word\nthe\ndog\n", [], "--header"),
     ("tagger", "Wort\tWortart\nthe\tDT\ndog\tNN\n", ["--columns", 1], "--header"),
+    ("tagger", "Wort\nthe\ndog\n", [], 'line 1: "Wort" could be a header or data'),
+    ("tagger", "WORT\tART\nthe\tDT\ndog\tNN\n", [], "--header"),
+    ("tagger", "wort\tart\nthe\tdet\ndog\tnoun\n", [], "--header"),
+    ("tagger", "0\nthe\ndog\n", [], "--header"),
+    ("tagger", "the DT\ndog NN\n" * 2, [], "sentences or columns"),
+    ("words", "mon,swim\ntue,shop\n", [], 'line 1: "swim" is not one of'),
+    ("words", "P9,swim\nP10,shop\n", [], "--header yes"),
+    ("dna", "ac\nA\nC\nG\n", [], "--header yes"),
     ("words", "mon,Walk\ntue,shop\n", [], "--header"),
     ("words", "mon,swim\ntue,shop\nwed,swim\nthu,walk\n", [], "--header"),
     ("words", "0\nwalk\nshop\n", [], "--header"),
@@ -287,9 +309,9 @@ def test_refuses_and_names_the_cause(decode, model, content, flags, cause):
 @pytest.mark.parametrize(
     ("model", "content", "cause"),
     [
-        ("level", "1\n\n1\n0\n", "line 2: in a table of one column"),
         ("level", "0\n1234\n1234\n", "--header"),
-        ("words", "wlak\nshop\n", "--header"),
+        ("words", "swim\nshop\n", "--header yes"),
+        ("tagger", "dog\nthe\n", "--header"),
         ("dna", "X\nA\nC\n", "--header"),
     ],
 )
@@ -299,13 +321,9 @@ def test_a_spreadsheets_lone_column_loses_and_gains_no_step(decode, model, conte
     assert cause in done.stderr
 
 
-def test_a_guess_about_a_file_is_told(decode):
-    assert (
-        '"activity" was read as a header'
-        in decode("words", "activity\nshop\n", file="a.csv").stderr
-    )
-    assert "1 blank line(s)" in decode("level", "1\n\n1\n\n").stderr
-    assert decode("level", "1\n1\n\n").stderr == ""
+def test_skipped_blank_lines_are_counted(decode):
+    assert "1 blank line(s)" in decode("pair", "1,1\n\n1,1\n\n").stderr
+    assert decode("pair", "1,1\n1,1\n\n").stderr == ""
 
 
 @pytest.mark.parametrize("content", [npy([1, 0, 1.5]), "1\n0\n1.5\n"], ids=["npy", "table"])

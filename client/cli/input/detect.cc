@@ -75,6 +75,19 @@ bool MayHoldIndices(const std::vector<std::string_view>& lines, const ReaderSetu
   return count > 1;
 }
 
+// Nor may a corpus with spaces between its columns, as in CoNLL, be read as short sentences.
+bool MayHoldTags(const std::vector<std::string_view>& lines, const Symbols& symbols) {
+  if (!symbols.has_unknown() || lines.size() < 4) return false;
+  const size_t width = WordsOf(lines[0], ' ').size();
+  size_t unknown = 0;
+  for (const std::string_view line : lines) {
+    const Words words = WordsOf(line, ' ');
+    if (words.size() != width || width < 2) return false;
+    if (!symbols.Find(words.back())) ++unknown;
+  }
+  return 2 * unknown > lines.size();
+}
+
 bool IsNumber(const std::string& word) { return LooksLikeNumber(word) || IsMissingWord(word); }
 
 // One line of several values, as `echo 0 3 3` gives, is a sequence rather than a wide row.
@@ -168,7 +181,13 @@ absl::StatusOr<TextFormat> DetectTextFormat(const ReaderSetup& setup) {
     return TextFormat{InputFormat::kTable};
   }
   if (by_line && separator != ' ') return tokens;
-  return TextFormat{DetectForSymbols(lines, *setup.symbols, by_line), separator};
+  const InputFormat format = DetectForSymbols(lines, *setup.symbols, by_line);
+  if (format == InputFormat::kTokens && !by_line && MayHoldTags(lines, *setup.symbols)) {
+    return absl::InvalidArgumentError(
+        "every line has the same number of words, so they could be sentences or columns; pass "
+        "--input-format tokens, or choose the words with --columns");
+  }
+  return TextFormat{format, separator};
 }
 
 }  // namespace viterbi::cli

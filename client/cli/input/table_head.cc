@@ -3,11 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <functional>
 #include <optional>
 #include <set>
 
 #include "absl/strings/ascii.h"
+#include "client/cli/input/header_signs.h"
 #include "client/cli/input/numbers.h"
 #include "client/cli/input/table_sample.h"
 #include "client/cli/status_macros.h"
@@ -20,39 +20,9 @@ using Cells = std::vector<std::string>;
 
 constexpr size_t kMaxHeadLines = 5000;
 
-bool HasDigit(const std::string& text) { return std::ranges::any_of(text, absl::ascii_isdigit); }
-
 bool StartsLikeNumber(std::string_view text) {
   const size_t digit = text.find_first_not_of("+-.");
   return digit != std::string_view::npos && absl::ascii_isdigit(text[digit]);
-}
-
-bool HasLetter(const std::string& text) {
-  return std::ranges::any_of(
-      text, [](char c) { return absl::ascii_isalpha(c) || !absl::ascii_isascii(c); });
-}
-
-bool HasLowerCase(const std::string& text) {
-  return std::ranges::any_of(text, absl::ascii_islower);
-}
-
-// Whether a cell that is no value is still no column's name: "?", "<5", or a date above a date.
-bool IsNoName(const std::string& cell, const std::string& below) {
-  if (!HasDigit(cell)) return !cell.empty() && cell.find_first_not_of("?-.") == cell.npos;
-  return !HasLetter(cell) || std::ranges::equal(cell, below, [](char a, char b) {
-    return a == b || (absl::ascii_isdigit(a) && absl::ascii_isdigit(b));
-  });
-}
-
-// In an open vocabulary any header is also a row of words, so only its meaning gives it away.
-bool IsCorpusHeading(const std::string& cell) {
-  static const std::set<std::string> kHeadings = {
-      "form",   "id",  "label", "lemma", "observation", "pos",  "sentence", "sentenceid",
-      "symbol", "tag", "term",  "text",  "token",       "upos", "word",     "xpos"};
-  std::string key = NameKey(cell);
-  if (kHeadings.contains(key)) return true;
-  if (key.ends_with('s')) key.pop_back();
-  return kHeadings.contains(key);
 }
 
 bool IsDoubleSpaced(std::span<const SampleRow> rows) {
@@ -64,7 +34,6 @@ bool IsDoubleSpaced(std::span<const SampleRow> rows) {
 struct Start {
   size_t data = 0;
   Cells header;
-  bool guessed = false;
 };
 
 // Tells titles, the header and the data apart. It may refuse, but never passes over a line that
@@ -90,7 +59,18 @@ class StartFinder {
     while (data < rows_.size() && !IsData(rows_[data])) data = NextRow(data + 1);
     if (data == rows_.size()) return Start{.data = data, .header = {}};
     if (data > first) return FindAbove(data);
-    return CheckFirstRow(data);
+    switch (JudgeFirstRow(sample_, clues_, source_)) {
+      case FirstRow::kData:
+        return Start{.data = first, .header = {}};
+      case FirstRow::kHeader:
+        return Start{NextRow(first + 1), rows_[first].cells};
+      case FirstRow::kDataIfAlone:
+        return Start{.data = rows_.size(), .header = {}};
+      case FirstRow::kDoubtful:
+        break;
+    }
+    return Refuse(first, Quoted(rows_[first].text) +
+                             " could be a header or data; pass --header yes or --header no");
   }
 
  private:
@@ -121,8 +101,7 @@ class StartFinder {
     if (empty == sample_.width) return &row == &rows_[NextRow(0)] && NextIsData(row);
     const size_t next = NextRow(&row - rows_.data() + 1);
     if (next < rows_.size() && rows_[next].cells.size() == sample_.width &&
-        !std::ranges::equal(row.cells, rows_[next].cells, std::not_fn(IsNoName)) &&
-        IsData(rows_[next])) {
+        IsSpoiltData(row.cells, rows_[next].cells) && IsData(rows_[next])) {
       return true;
     }
     // A first value with a slip in it, such as "12o" or "about 5".
@@ -191,9 +170,9 @@ class StartFinder {
       }
       return Start{.data = data, .header = {}};
     }
-    const bool among_names = clues_.symbols != nullptr && !LooksLikeNumber(rows_[data].cells[0]);
-    if (among_names && sample_.width == 1 && !source_.has_table_extension()) {
-      return Start{.data = NextRow(0), .header = {}};
+    if (clues_.symbols != nullptr && !row.comment &&
+        !IsHeaderOfSymbols(*names, rows_[data].cells, *clues_.symbols)) {
+      return RefuseUnknownSymbol(above, *names, rows_[data].cells);
     }
     if (above > 0 && !rows_[above - 1].comment && rows_[above - 1].end_line == row.line &&
         rows_[above - 1].cells.size() == sample_.width && !IsTitle(rows_[above - 1], row)) {
@@ -201,74 +180,14 @@ class StartFinder {
                                        "too; pass --skip-lines if that one is a title",
                                        Quoted(row.text)));
     }
-    if (!row.comment && MayBeMisspeltData(*names, data)) return RefuseAsDoubtful(above);
-    return Start{NextRow(above + 1), *names, among_names};
+    return Start{NextRow(above + 1), *names};
   }
 
-  // Whether a word above a column of symbols is nearly one of them, or comes again further down.
-  bool MayBeMisspeltData(const Cells& names, size_t data) const {
-    if (clues_.symbols == nullptr) return false;
-    for (size_t i = 0; i < std::min(names.size(), rows_[data].cells.size()); ++i) {
-      if (names[i].empty() || !clues_.symbols->FindName(rows_[data].cells[i])) continue;
-      const auto repeats = [&](const SampleRow& row) {
-        return i < row.cells.size() && row.cells[i] == names[i];
-      };
-      if (clues_.symbols->Resembles(names[i]) ||
-          std::ranges::any_of(std::span(rows_).subspan(data), repeats)) {
-        return true;
-      }
-    }
-    return false;
-  }
-
-  // The first row holds values, but so do some headers.
-  absl::StatusOr<Start> CheckFirstRow(size_t first) const {
-    const Cells& cells = rows_[first].cells;
-    const size_t next = NextRow(first + 1);
-    const auto all_later = [&](size_t column, auto test) {
-      return next < rows_.size() &&
-             std::all_of(rows_.begin() + next, rows_.end(), [&](const SampleRow& row) {
-               return row.comment || (column < row.cells.size() && test(row.cells[column]));
-             });
-    };
-    // pandas names columns 0, 1, 2 and so on, and leaves its index unnamed.
-    const size_t indexed = cells[0].empty() ? 1 : 0;
-    bool counts_up = cells.size() > indexed && cells.size() == sample_.width;
-    for (size_t i = indexed; i < cells.size(); ++i) {
-      counts_up = counts_up && cells[i] == std::to_string(i - indexed);
-    }
-    if (counts_up && indexed == 1 && cells.size() > clues_.columns) return Start{next, cells};
-    const auto unlike_heading = [](const std::string& cell) {
-      return cell.size() != 1 || !HasDigit(cell);
-    };
-    const auto is_word = [&](const std::string& cell) { return !LooksLikeNumber(cell); };
-    const bool from_pandas =
-        sample_.separator != ' ' && (source_.has_table_extension() || cells.size() > 1);
-    bool doubtful = counts_up && from_pandas && next < rows_.size() &&
-                    (cells.size() > 3 || all_later(cells.size() - 1, unlike_heading));
-    const bool open = clues_.symbols != nullptr && clues_.symbols->has_unknown();
-    doubtful |= counts_up && clues_.symbols != nullptr && !clues_.symbols->FindName(cells.back()) &&
-                !open && all_later(cells.size() - 1, is_word);
-    for (size_t i = 0; i < cells.size(); ++i) {
-      const bool word = !cells[i].empty() && !HasDigit(cells[i]) && !IsMissingWord(cells[i]);
-      doubtful |= word && cells.size() > 1 && !LooksLikeNumber(cells[i]) &&
-                  rows_.size() > next + 1 && all_later(i, HasDigit);
-      // A heading above tags such as "NN".
-      doubtful |=
-          open && i > 0 && HasLowerCase(cells[i]) && all_later(i, std::not_fn(HasLowerCase));
-    }
-    if (open) {
-      const int64_t headings = std::ranges::count_if(cells, IsCorpusHeading);
-      if (headings > 1 && cells.size() == sample_.width) return Start{next, cells};
-      doubtful |= headings > 0 || source_.extension() == ".csv";
-    }
-    if (doubtful) return RefuseAsDoubtful(first);
-    return Start{.data = first, .header = {}};
-  }
-
-  absl::Status RefuseAsDoubtful(size_t row) const {
-    return Refuse(row, Quoted(rows_[row].text) +
-                           " could be a header or data; pass --header yes or --header no");
+  absl::Status RefuseUnknownSymbol(size_t row, const Cells& cells, const Cells& below) const {
+    const size_t column =
+        std::ranges::find_if(below, [&](auto& c) { return IsValue(c); }) - below.begin();
+    return Refuse(row, clues_.symbols->Explain(cells[std::min(column, cells.size() - 1)]) +
+                           ". If this line is a header, pass --header yes");
   }
 
   static bool IsEmpty(const SampleRow& row) {
@@ -307,7 +226,7 @@ absl::StatusOr<TableHead> ReadTableHead(Source& source, const TableClues& clues)
       continue;
     }
     if (start.data == sample.rows.size() && start.header.empty()) {
-      // No row holds a value. Reading the first as data says why.
+      // No row is sure to be data. If the first is not, reading it says why.
       start.data = std::ranges::find(sample.rows, false, &SampleRow::comment) - sample.rows.begin();
     }
 
@@ -315,7 +234,6 @@ absl::StatusOr<TableHead> ReadTableHead(Source& source, const TableClues& clues)
     head.separator = sample.separator;
     head.width = sample.width;
     head.header = std::move(start.header);
-    head.header_guessed = start.guessed;
     head.double_spaced = IsDoubleSpaced(sample.rows);
     if (start.data > 1) head.title = sample.rows[0].cells;
     for (const SampleRow& row : std::span(sample.rows).subspan(start.data)) {

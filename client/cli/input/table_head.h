@@ -20,8 +20,6 @@ struct TableHead {
   size_t width = 0;
   // `width` names, or none.
   std::vector<std::string> header;
-  // Whether the header was taken for one only because it holds no symbol.
-  bool header_guessed = false;
   // Whether a blank line follows every row, as Python's csv module writes them on Windows.
   bool double_spaced = false;
   // The cells of the first line above the table, if there is one.

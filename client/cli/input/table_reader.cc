@@ -79,10 +79,6 @@ class TableReader final : public Reader {
 
   std::vector<std::string> Notes() const override {
     std::vector<std::string> notes;
-    if (head_.header_guessed) {
-      notes.push_back(
-          fmt::format("{} was read as a header; see --header", QuotedList(head_.header)));
-    }
     if (inner_blank_lines_ > 0) {
       notes.push_back(
           fmt::format("{} blank line(s) between rows were skipped; see --blank-lines and --split",
@@ -99,14 +95,15 @@ class TableReader final : public Reader {
  private:
   // Why a blank line between this table's rows cannot just be skipped; empty if it can.
   std::string_view DoubtAboutBlankLines(const InputOptions& options) const {
-    if (options.blank_lines != BlankLines::kAuto || head_.double_spaced) return "";
+    // Lengths that add up show that no step was lost.
+    if (options.blank_lines != BlankLines::kAuto || !options.lengths_file.empty()) return "";
     if (values_.symbols() != nullptr && values_.symbols()->has_unknown() &&
-        options.split == Split::kAuto && options.lengths_file.empty()) {
+        options.split == Split::kAuto) {
       return "this blank line could end a sentence; pass --split blank-lines, or --blank-lines "
              "skip";
     }
-    // Spreadsheets and `cut` write a lone column's empty cell so. A typed list has no cells.
-    if (head_.width == 1 && (source_.has_table_extension() || !head_.header.empty())) {
+    // Spreadsheets and `cut` write a lone column's empty cell so.
+    if (head_.width == 1) {
       return "in a table of one column, this blank line could be an empty cell; pass --blank-lines "
              "missing or --blank-lines skip, or --split blank-lines if it ends a sequence";
     }
@@ -146,8 +143,10 @@ class TableReader final : public Reader {
     }
     if (roles_.observed.empty())
       return AtLine(line_, "the table starts too late; see --skip-lines");
-    if (blank_lines_ > 0 && !blank_doubt_.empty()) return AtLine(first_blank_line_, blank_doubt_);
-    inner_blank_lines_ = blank_lines_;
+    if (blank_lines_ > (head_.double_spaced ? 1 : 0) && !blank_doubt_.empty()) {
+      return AtLine(first_blank_line_, blank_doubt_);
+    }
+    inner_blank_lines_ += std::exchange(blank_lines_, 0);
     have_row_ = true;
     return cells.size() == head_.width ? absl::OkStatus() : CheckOddWidth(line);
   }
@@ -253,6 +252,7 @@ class TableReader final : public Reader {
   int64_t line_ = 0;
   // The lines of the empty rows since the last data row.
   std::deque<int64_t> empty_rows_;
+  // Likewise since the last data row.
   int64_t blank_lines_ = 0;
   int64_t first_blank_line_ = 0;
   int64_t inner_blank_lines_ = 0;
