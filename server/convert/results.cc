@@ -76,15 +76,6 @@ void AppendRuns(const CompiledModel& model, std::span<const StateId> states, int
   });
 }
 
-void AppendRanges(std::span<const engine::StepRange> ranges,
-                  google::protobuf::RepeatedPtrField<v1::StepRange>& messages) {
-  for (const engine::StepRange& range : ranges) {
-    v1::StepRange& message = *messages.Add();
-    message.set_first_step(range.first);
-    message.set_end_step(range.end);
-  }
-}
-
 // The elements from `next` on that `budget` pays for, the last one even in part. Advances both.
 template <typename Element>
 std::span<const Element> TakePiece(std::span<const Element> all, size_t& next, size_t element_bytes,
@@ -140,6 +131,15 @@ void AppendNumbers(v1::PathFormat format, std::span<const double> numbers, int64
   array.clear_shape();
   array.add_shape(in_rows ? count / columns : count);
   if (in_rows) array.add_shape(columns);
+}
+
+void AppendRanges(std::span<const engine::StepRange> ranges,
+                  google::protobuf::RepeatedPtrField<v1::StepRange>& messages) {
+  for (const engine::StepRange& range : ranges) {
+    v1::StepRange& message = *messages.Add();
+    message.set_first_step(range.first);
+    message.set_end_step(range.end);
+  }
 }
 
 size_t PathBytesPerStep(const CompiledModel& model, v1::PathFormat format) {

@@ -21,6 +21,9 @@ void AppendPath(const CompiledModel& model, v1::PathFormat format,
 void AppendNumbers(v1::PathFormat format, std::span<const double> numbers, int64_t columns,
                    v1::Array& array);
 
+void AppendRanges(std::span<const engine::StepRange> ranges,
+                  google::protobuf::RepeatedPtrField<v1::StepRange>& messages);
+
 // The most that one step adds to a Path, in memory or serialised. RUNS usually take far less.
 size_t PathBytesPerStep(const CompiledModel& model, v1::PathFormat format);
 

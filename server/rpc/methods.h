@@ -37,8 +37,9 @@ const Method& FindMethod(std::string_view path);
 
 // decode_handlers.cc
 scheduler::Task<> HandleDecode(Call& call);
-scheduler::Task<> HandleBatchDecode(Call& call);
 scheduler::Task<> HandleGetLimits(Call& call);
+// batch_handler.cc
+scheduler::Task<> HandleBatchDecode(Call& call);
 // stream_handler.cc
 scheduler::Task<> HandleStreamingDecode(Call& call);
 // model_handlers.cc

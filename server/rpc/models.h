@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <optional>
+#include <vector>
 
 #include "server/convert/observations.h"
+#include "server/convert/options.h"
 #include "server/registry/registry.h"
 #include "server/rpc/call.h"
 
@@ -37,11 +39,16 @@ inline int64_t MostSteps(const convert::CompiledModel& model,
   return elements / (named > 0 ? named : std::max(1, model.column_count));
 }
 
-// The most that resolving `constraints` can fill, since one short label may stand for every state.
-template <typename Constraints>
-size_t ConstraintBytes(const convert::CompiledModel& model, const Constraints& constraints) {
-  constexpr size_t kEach = 256;
-  return constraints.size() * (kEach + model.state_count * sizeof(engine::StateId));
+using ConstraintMessages = google::protobuf::RepeatedPtrField<v1::Constraint>;
+
+// `memory` grows with the result.
+inline scheduler::Task<absl::StatusOr<std::vector<engine::Constraint>>> ResolveConstraints(
+    const convert::CompiledModel& model, const ConstraintMessages& messages,
+    engine::Reservation& memory, scheduler::Work& work) {
+  // One short label may stand for every state.
+  const size_t most_bytes_each = 256 + model.state_count * sizeof(engine::StateId);
+  VITERBI_CO_RETURN_IF_ERROR(co_await work.Handle(messages.size() * most_bytes_each));
+  co_return convert::ToConstraints(model, messages, memory);
 }
 
 }  // namespace viterbi::rpc

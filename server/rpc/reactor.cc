@@ -167,7 +167,7 @@ Task<absl::StatusOr<bool>> Reactor::ReceiveInto(MessageLite& message, engine::Re
   if (!arrived_.ok() || !*arrived_) co_return arrived_;
   VITERBI_CO_RETURN_IF_ERROR(co_await work().Handle(bytes));
   VITERBI_CO_RETURN_IF_ERROR(Parse(incoming_, message, memory, work()));
-  VITERBI_CO_RETURN_IF_ERROR(incoming_memory_.Resize(0));
+  incoming_memory_.ShrinkTo(0);
   co_return true;
 }
 
@@ -200,7 +200,7 @@ Task<> Reactor::Send(const MessageLite& message) {
 void Reactor::OnWriteDone(bool ok) {
   if (!ok) OnCancel();
   outgoing_.Clear();
-  outgoing_memory_.Resize(0).IgnoreError();
+  outgoing_memory_.ShrinkTo(0);
   std::unique_lock lock(mutex_);
   if (final_status_) {
     const grpc::Status status = *final_status_;

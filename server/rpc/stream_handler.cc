@@ -17,7 +17,6 @@ namespace viterbi::rpc {
 namespace {
 
 using scheduler::Task;
-using Constraints = google::protobuf::RepeatedPtrField<v1::Constraint>;
 using Request = Parcel<v1::StreamingDecodeRequest>;
 
 // A stream from its config on.
@@ -41,7 +40,7 @@ class Stream {
   // Which reply closes what has been produced.
   enum class Ending { kNone, kChunk, kStream };
 
-  Task<> Constrain(const Constraints& messages);
+  Task<> Constrain(const ConstraintMessages& messages);
   Task<> Consume(const v1::Chunk& chunk, size_t chunk_bytes);
   Task<> Close();
   Task<> DecodeAndSend(Ending ending);
@@ -64,28 +63,27 @@ Task<> Stream::Configure(const v1::StreamConfig& config) {
   if (config.has_resume_from()) {
     const v1::ResumePoint& point = config.resume_from();
     VITERBI_CO_RETURN_IF_ERROR(co_await call_.work().Handle(point.checkpoint().size()));
-    const auto checkpoint = convert::FromResumePoint(point, model_->info.digest(), options_);
-    VITERBI_CO_RETURN_IF_ERROR(checkpoint.status());
-    VITERBI_CO_RETURN_IF_ERROR(job_.decoder().Resume(*checkpoint));
+    VITERBI_CO_ASSIGN_OR_RETURN(const engine::StreamCheckpoint checkpoint,
+                                convert::FromResumePoint(point, model_->info.digest(), options_));
+    VITERBI_CO_RETURN_IF_ERROR(job_.decoder().Resume(checkpoint));
   }
   co_return co_await Constrain(config.constraints());
 }
 
-Task<> Stream::Constrain(const Constraints& messages) {
+Task<> Stream::Constrain(const ConstraintMessages& messages) {
   if (messages.empty()) co_return absl::OkStatus();
-  const size_t bytes = ConstraintBytes(model_->compiled, messages);
-  VITERBI_CO_RETURN_IF_ERROR(co_await call_.work().Handle(bytes));
   engine::Reservation memory(&call_.memory());
-  const auto constraints = convert::ToConstraints(model_->compiled, messages, memory);
-  co_return constraints.ok() ? job_.decoder().Constrain(*constraints) : constraints.status();
+  VITERBI_CO_ASSIGN_OR_RETURN(
+      const auto constraints,
+      co_await ResolveConstraints(model_->compiled, messages, memory, call_.work()));
+  co_return job_.decoder().Constrain(constraints);
 }
 
 Task<> Stream::Run() {
   while (true) {
     Request request(&call_.memory());
-    const absl::StatusOr<bool> received = co_await call_.ReceiveNext(request);
-    VITERBI_CO_RETURN_IF_ERROR(received.status());
-    if (!*received) co_return co_await Close();
+    VITERBI_CO_ASSIGN_OR_RETURN(const bool received, co_await call_.ReceiveNext(request));
+    if (!received) co_return co_await Close();
     if (!request.message.has_chunk()) {
       co_return RequestError("after its config, each message of a stream must hold a `chunk`");
     }
@@ -162,30 +160,26 @@ Task<> Stream::SendUpdate(Ending ending) {
 // Kept apart from Run, so that the config's memory is freed before the stream goes on.
 Task<> Open(Call& call, std::optional<Stream>& stream) {
   Request request(&call.memory());
-  const absl::StatusOr<bool> received = co_await call.ReceiveNext(request);
-  VITERBI_CO_RETURN_IF_ERROR(received.status());
-  if (!request.message.has_config()) {
+  VITERBI_CO_ASSIGN_OR_RETURN(const bool received, co_await call.ReceiveNext(request));
+  if (!received || !request.message.has_config()) {
     co_return RequestError("a stream's first message must hold its `config`");
   }
   const v1::StreamConfig& config = request.message.config();
-  const auto model = co_await FindModel(call, KeyOf(config));
-  VITERBI_CO_RETURN_IF_ERROR(model.status());
-  const auto options = convert::ToStreamOptions((*model)->compiled, config);
-  VITERBI_CO_RETURN_IF_ERROR(options.status());
-  VITERBI_CO_RETURN_IF_ERROR(call.AdmitWork(jobs::Effort(*(*model)->compiled.engine, 0)));
+  VITERBI_CO_ASSIGN_OR_RETURN(const registry::ModelHandle model,
+                              co_await FindModel(call, KeyOf(config)));
+  VITERBI_CO_ASSIGN_OR_RETURN(const engine::StreamOptions options,
+                              convert::ToStreamOptions(model->compiled, config));
+  VITERBI_CO_RETURN_IF_ERROR(call.AdmitWork(jobs::Effort(*model->compiled.engine, 0)));
   VITERBI_CO_RETURN_IF_ERROR(co_await call.work().NextSlice());
-  co_return co_await stream.emplace(call, *model, *options, config).Configure(config);
+  co_return co_await stream.emplace(call, model, options, config).Configure(config);
 }
 
 }  // namespace
 
 Task<> HandleStreamingDecode(Call& call) {
   std::optional<Stream> stream;
-  absl::Status status = co_await Open(call, stream);
-  if (status.ok() && stream) {
-    status = co_await stream->Run();
-  }
-  co_return status;
+  VITERBI_CO_RETURN_IF_ERROR(co_await Open(call, stream));
+  co_return co_await stream->Run();  // NOLINT(bugprone-unchecked-optional-access): Open filled it.
 }
 
 }  // namespace viterbi::rpc

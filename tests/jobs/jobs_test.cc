@@ -8,7 +8,7 @@
 
 #include "server/engine/emitters/categorical.h"
 #include "server/engine/errors.h"
-#include "server/jobs/batch_job.h"
+#include "server/jobs/joined_job.h"
 #include "server/jobs/memory_account.h"
 #include "server/jobs/sequence_job.h"
 #include "server/jobs/stream_job.h"

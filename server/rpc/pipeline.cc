@@ -1,0 +1,36 @@
+#include "server/rpc/pipeline.h"
+
+#include <vector>
+
+#include "server/convert/results.h"
+#include "server/jobs/sequence_job.h"
+
+namespace viterbi::rpc {
+
+using scheduler::RunInSlices;
+
+scheduler::Task<> Pipeline::Decode(const v1::Observations& observations,
+                                   const ConstraintMessages& constraints, v1::DecodeResult& result,
+                                   engine::Reservation& memory, scheduler::Work& work) {
+  VITERBI_CO_RETURN_IF_ERROR(reader_.Start(observations));
+  // Reading and writing a short sequence take less time than asking for a turn does.
+  VITERBI_CO_ASSIGN_OR_RETURN(const bool read, reader_.Advance());
+  if (!read) VITERBI_CO_RETURN_IF_ERROR(co_await RunInSlices(reader_, work));
+
+  engine::Reservation constraint_memory(&meter_);
+  std::vector<engine::Constraint> resolved;
+  if (!constraints.empty()) {
+    VITERBI_CO_ASSIGN_OR_RETURN(
+        resolved, co_await ResolveConstraints(plan_.model, constraints, constraint_memory, work));
+  }
+  VITERBI_CO_RETURN_IF_ERROR(
+      co_await jobs::DecodeSequence(decoder_, reader_.view(), resolved, work));
+
+  convert::ResultWriter writer(plan_.model, plan_.format, decoder_.result(), result, memory);
+  VITERBI_CO_ASSIGN_OR_RETURN(const bool written, writer.Advance());
+  if (!written) VITERBI_CO_RETURN_IF_ERROR(co_await RunInSlices(writer, work));
+  steps_ += reader_.view().steps;
+  co_return absl::OkStatus();
+}
+
+}  // namespace viterbi::rpc
