@@ -14,7 +14,6 @@
 #include "client/cli/load/flags.h"
 #include "client/cli/load/load.h"
 #include "client/cli/model_commands.h"
-#include "client/cli/status_macros.h"
 #include "client/cli/stdout.h"
 #include "client/cli/text.h"
 #include "viterbi/client/client.h"

@@ -8,9 +8,9 @@
 #include "absl/time/time.h"
 #include "client/cli/input/source.h"
 #include "client/cli/model_reference.h"
-#include "client/cli/status_macros.h"
 #include "client/cli/stdout.h"
 #include "client/cli/text.h"
+#include "common/status_macros.h"
 
 namespace viterbi::cli {
 namespace {
@@ -21,20 +21,20 @@ absl::Status Print(std::string_view text) {
 }
 
 absl::StatusOr<std::string> ReadModelFile(const std::string& path, size_t max_bytes) {
-  CLI_ASSIGN_OR_RETURN(const auto source, Source::Open(path));
+  VITERBI_ASSIGN_OR_RETURN(const auto source, Source::Open(path));
   source->BeginText();
   if (source->FillTo(max_bytes + 1)) {
     return absl::ResourceExhaustedError(
         fmt::format("larger than the server's --max-message-size of {} bytes", max_bytes));
   }
-  CLI_RETURN_IF_ERROR(source->status());
+  VITERBI_RETURN_IF_ERROR(source->status());
   if (!IsUtf8(source->buffered())) return absl::InvalidArgumentError("not UTF-8; save it as UTF-8");
   return std::string(source->buffered());
 }
 
 absl::StatusOr<v1::GetModelResponse> Get(const client::Client& client, const std::string& model,
                                          v1::ModelView view) {
-  CLI_ASSIGN_OR_RETURN(const v1::GetModelRequest request, ParseModelReference(model, view));
+  VITERBI_ASSIGN_OR_RETURN(const v1::GetModelRequest request, ParseModelReference(model, view));
   return client.GetModel(request);
 }
 
@@ -61,21 +61,21 @@ std::string Listed(const google::protobuf::RepeatedPtrField<std::string>& names)
 
 absl::Status RunRegister(const client::Client& client, const std::string& name,
                          const std::string& path) {
-  CLI_RETURN_IF_ERROR(CheckName(name));
-  CLI_ASSIGN_OR_RETURN(const v1::GetLimitsResponse limits, client.GetLimits());
+  VITERBI_RETURN_IF_ERROR(CheckName(name));
+  VITERBI_ASSIGN_OR_RETURN(const v1::GetLimitsResponse limits, client.GetLimits());
   const absl::StatusOr<std::string> text = ReadModelFile(path, limits.max_message_bytes());
   if (!text.ok()) return InFile(path, text.status());
   const absl::StatusOr<v1::RegisterModelResponse> reply = client.RegisterModel(name, *text);
   if (absl::IsInvalidArgument(reply.status())) return InFile(path, reply.status());
-  CLI_RETURN_IF_ERROR(reply.status());
+  VITERBI_RETURN_IF_ERROR(reply.status());
   return Print(fmt::format("{} {}@{} {}\n", reply->created() ? "registered" : "unchanged",
                            EscapeCell(reply->info().name()), reply->info().version(),
                            EscapeCell(reply->info().digest())));
 }
 
 absl::Status RunList(const client::Client& client, const std::string& name) {
-  CLI_RETURN_IF_ERROR(CheckName(name));
-  CLI_ASSIGN_OR_RETURN(const std::vector<v1::ModelInfo> models, client.ListModels(name));
+  VITERBI_RETURN_IF_ERROR(CheckName(name));
+  VITERBI_ASSIGN_OR_RETURN(const std::vector<v1::ModelInfo> models, client.ListModels(name));
   size_t width = 4;
   for (const v1::ModelInfo& info : models) width = std::max(width, info.name().size());
   constexpr std::string_view kRow = "{:<{}}  {:>7}  {:>7}  {:<16}  {:>7}  {}\n";
@@ -89,7 +89,8 @@ absl::Status RunList(const client::Client& client, const std::string& name) {
 }
 
 absl::Status RunShow(const client::Client& client, const std::string& model) {
-  CLI_ASSIGN_OR_RETURN(const v1::GetModelResponse reply, Get(client, model, v1::MODEL_VIEW_NAMES));
+  VITERBI_ASSIGN_OR_RETURN(const v1::GetModelResponse reply,
+                           Get(client, model, v1::MODEL_VIEW_NAMES));
   const v1::ModelInfo& info = reply.info();
   const v1::ModelNames& names = reply.names();
   std::string text;
@@ -115,28 +116,28 @@ absl::Status RunShow(const client::Client& client, const std::string& model) {
 }
 
 absl::Status RunExport(const client::Client& client, const std::string& model) {
-  CLI_ASSIGN_OR_RETURN(v1::GetModelResponse reply, Get(client, model, v1::MODEL_VIEW_FILE));
+  VITERBI_ASSIGN_OR_RETURN(v1::GetModelResponse reply, Get(client, model, v1::MODEL_VIEW_FILE));
   if (!reply.model_file().ends_with('\n')) reply.mutable_model_file()->push_back('\n');
   return Print(reply.model_file());
 }
 
 absl::Status RunDelete(const client::Client& client, const std::string& model) {
-  CLI_ASSIGN_OR_RETURN(v1::GetModelRequest wanted,
-                       ParseModelReference(model, v1::MODEL_VIEW_NAMES));
+  VITERBI_ASSIGN_OR_RETURN(v1::GetModelRequest wanted,
+                           ParseModelReference(model, v1::MODEL_VIEW_NAMES));
   if (!wanted.digest().empty()) {
-    CLI_ASSIGN_OR_RETURN(const v1::GetModelResponse found, client.GetModel(wanted));
+    VITERBI_ASSIGN_OR_RETURN(const v1::GetModelResponse found, client.GetModel(wanted));
     wanted.set_version(found.info().version());
   }
   v1::DeleteModelRequest request;
   request.set_name(wanted.name());
   if (wanted.has_version()) request.set_version(wanted.version());
-  CLI_ASSIGN_OR_RETURN(const v1::DeleteModelResponse reply, client.DeleteModel(request));
+  VITERBI_ASSIGN_OR_RETURN(const v1::DeleteModelResponse reply, client.DeleteModel(request));
   return Print(fmt::format("deleted {} version{} of {}\n", reply.deleted_count(),
                            reply.deleted_count() == 1 ? "" : "s", EscapeCell(wanted.name())));
 }
 
 absl::Status RunHealth(const client::Client& client) {
-  CLI_RETURN_IF_ERROR(client.CheckHealth());
+  VITERBI_RETURN_IF_ERROR(client.CheckHealth());
   return Print("SERVING\n");
 }
 

@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "absl/status/status.h"
+
 namespace viterbi::cli {
 
 // Users' text made harmless for each place that it goes. Bytes that are not UTF-8 cannot break any
@@ -37,6 +39,11 @@ std::string NameKey(std::string_view name);
 
 // The value of text made of decimal digits alone.
 std::optional<int64_t> ParseIndex(std::string_view text);
+
+// Debian's Abseil has a string_view of its own.
+inline std::string_view MessageOf(const absl::Status& status) {
+  return {status.message().data(), status.message().size()};
+}
 
 inline std::string_view Trimmed(std::string_view text) {
   while (!text.empty() && (text.front() == ' ' || text.front() == '\t')) text.remove_prefix(1);

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "client/cpp/connection.h"
 #include "client/cpp/stream_driver.h"
+#include "common/status_macros.h"
 #include "grpc/health/v1/health.pb.h"
 
 namespace viterbi::client {
@@ -45,7 +46,7 @@ absl::Status CallWithRetries(const Connection& connection, const char* method, R
   const ClientOptions& options = connection.options();
   const Deadline deadline = DeadlineAfter(call.timeout ? call.timeout : options.timeout);
   grpc::ByteBuffer request_bytes;
-  if (absl::Status status = Serialize(request, request_bytes); !status.ok()) return status;
+  VITERBI_RETURN_IF_ERROR(Serialize(request, request_bytes));
   for (int attempt = 1;; ++attempt) {
     grpc::ByteBuffer reply;
     absl::Status status = CallOnce(connection, method, request_bytes, deadline, reply);
@@ -63,17 +64,15 @@ template <typename Response>
 absl::StatusOr<Response> Call(const Connection& connection, const char* method, Retry retry,
                               const MessageLite& request, const CallOptions& call) {
   Response response;
-  absl::Status status = CallWithRetries(connection, method, retry, request, call, response);
-  if (!status.ok()) return status;
+  VITERBI_RETURN_IF_ERROR(CallWithRetries(connection, method, retry, request, call, response));
   return response;
 }
 
 }  // namespace
 
 absl::StatusOr<Client> Client::Create(const ClientOptions& options) {
-  auto connection = Connection::Open(options);
-  if (!connection.ok()) return connection.status();
-  return Client(*std::move(connection));
+  VITERBI_ASSIGN_OR_RETURN(auto connection, Connection::Open(options));
+  return Client(std::move(connection));
 }
 
 Client::Client(std::shared_ptr<const Connection> connection) : connection_(std::move(connection)) {}
@@ -106,11 +105,12 @@ absl::StatusOr<std::vector<v1::ModelInfo>> Client::ListModels(std::string_view n
   request.set_page_size(1000);
   std::vector<v1::ModelInfo> models;
   do {
-    const auto page = Call<v1::ListModelsResponse>(
-        *connection_, "/viterbi.v1.ModelService/ListModels", Retry::kIfRetryable, request, call);
-    if (!page.ok()) return page.status();
-    models.insert(models.end(), page->models().begin(), page->models().end());
-    request.set_page_token(page->next_page_token());
+    VITERBI_ASSIGN_OR_RETURN(
+        const auto page,
+        Call<v1::ListModelsResponse>(*connection_, "/viterbi.v1.ModelService/ListModels",
+                                     Retry::kIfRetryable, request, call));
+    models.insert(models.end(), page.models().begin(), page.models().end());
+    request.set_page_token(page.next_page_token());
   } while (!request.page_token().empty());
   return models;
 }
@@ -133,9 +133,8 @@ absl::StatusOr<v1::DecodeResult> Client::Decode(std::string_view model,
   request.mutable_model()->assign(model);
   *request.mutable_observations() = std::move(observations);
   request.mutable_options()->set_path_format(v1::PATH_FORMAT_PACKED);
-  absl::StatusOr<v1::DecodeResponse> response = Decode(request, call);
-  if (!response.ok()) return response.status();
-  return std::move(*response->mutable_result());
+  VITERBI_ASSIGN_OR_RETURN(v1::DecodeResponse response, Decode(request, call));
+  return std::move(*response.mutable_result());
 }
 
 absl::StatusOr<v1::BatchDecodeResponse> Client::BatchDecode(const v1::BatchDecodeRequest& request,

@@ -14,6 +14,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "common/status_macros.h"
 
 namespace viterbi::client {
 namespace {
@@ -32,7 +33,7 @@ absl::Status ReadFile(const std::string& path, const char* what, std::string& co
 absl::Status ReadPem(const std::string& path, const char* what, const char* label,
                      std::string& pem) {
   if (path.empty()) return absl::OkStatus();
-  if (absl::Status read = ReadFile(path, what, pem); !read.ok()) return read;
+  VITERBI_RETURN_IF_ERROR(ReadFile(path, what, pem));
   if (absl::StrContains(pem, absl::StrCat(label, "-----"))) return absl::OkStatus();
   return absl::InvalidArgumentError(
       absl::StrCat("the ", what, " file ", path, " holds no ", label, " in PEM form"));
@@ -41,7 +42,7 @@ absl::Status ReadPem(const std::string& path, const char* what, const char* labe
 absl::Status ReadAuthorization(const ClientOptions& options, std::string& authorization) {
   std::string text = options.token;
   if (!options.token_file.empty()) {
-    if (absl::Status read = ReadFile(options.token_file, "token", text); !read.ok()) return read;
+    VITERBI_RETURN_IF_ERROR(ReadFile(options.token_file, "token", text));
   } else if (text.empty()) {
     return absl::OkStatus();
   }
@@ -86,12 +87,13 @@ absl::StatusOr<Credentials> ReadCredentials(const ClientOptions& options) {
   }
   Credentials credentials;
   credentials.tls = options.tls || !options.tls_ca_file.empty() || !options.tls_cert_file.empty();
-  absl::Status status = ReadPem(options.tls_ca_file, "TLS CA", "CERTIFICATE", credentials.ca_pem);
-  status.Update(
+  VITERBI_RETURN_IF_ERROR(
+      ReadPem(options.tls_ca_file, "TLS CA", "CERTIFICATE", credentials.ca_pem));
+  VITERBI_RETURN_IF_ERROR(
       ReadPem(options.tls_cert_file, "TLS certificate", "CERTIFICATE", credentials.cert_pem));
-  status.Update(ReadPem(options.tls_key_file, "TLS key", "PRIVATE KEY", credentials.key_pem));
-  status.Update(ReadAuthorization(options, credentials.authorization));
-  if (!status.ok()) return status;
+  VITERBI_RETURN_IF_ERROR(
+      ReadPem(options.tls_key_file, "TLS key", "PRIVATE KEY", credentials.key_pem));
+  VITERBI_RETURN_IF_ERROR(ReadAuthorization(options, credentials.authorization));
   if (!credentials.authorization.empty() && !credentials.tls && !options.allow_cleartext_token &&
       !IsLoopback(options.address)) {
     return absl::InvalidArgumentError(absl::StrCat(

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "client/cli/input/open.h"
-#include "client/cli/status_macros.h"
+#include "common/status_macros.h"
 #include "viterbi/client/arrays.h"
 
 // What the programs that time a workload's folder share.
@@ -21,9 +21,9 @@ inline absl::StatusOr<v1::JoinedSequences> ReadWorkload(const v1::GetModelRespon
                                                         const std::string& folder) {
   const std::string path = folder + "/observations.npy";
   cli::InputOptions options;
-  CLI_ASSIGN_OR_RETURN(const auto whole, cli::ReadSequences(path, model, options));
+  VITERBI_ASSIGN_OR_RETURN(const auto whole, cli::ReadSequences(path, model, options));
   options.lengths_file = folder + "/lengths.npy";
-  CLI_ASSIGN_OR_RETURN(const auto sequences, cli::ReadSequences(path, model, options));
+  VITERBI_ASSIGN_OR_RETURN(const auto sequences, cli::ReadSequences(path, model, options));
   v1::JoinedSequences input;
   *input.mutable_observations() = whole.at(0);
   for (const v1::Observations& sequence : sequences) input.add_lengths(client::StepCount(sequence));
@@ -41,7 +41,7 @@ absl::Status PrintQuickest(const v1::JoinedSequences& input, double seconds, con
   const auto end = Clock::now() + Seconds(seconds);
   for (int repeat = 0; repeat < kLeastRepeats || Clock::now() < end; ++repeat) {
     const Clock::time_point start = Clock::now();
-    CLI_ASSIGN_OR_RETURN(scores, decode());
+    VITERBI_ASSIGN_OR_RETURN(scores, decode());
     best = std::min<Seconds>(best, Clock::now() - start);
   }
   fmt::print("{{\"ns_per_step\": {}, \"log_probabilities\": [{}]}}\n",

@@ -7,7 +7,6 @@
 
 #include "client/cli/input/numbers.h"
 #include "client/cli/input/source.h"
-#include "client/cli/status_macros.h"
 #include "client/cli/text.h"
 
 namespace viterbi::cli {

@@ -17,7 +17,7 @@
 #include "client/cli/input/open.h"
 #include "client/cli/input/source.h"
 #include "client/cli/model_reference.h"
-#include "client/cli/status_macros.h"
+#include "common/status_macros.h"
 
 namespace viterbi::cli {
 namespace {
@@ -41,14 +41,14 @@ struct Input {
 
 absl::StatusOr<std::shared_ptr<Input>> OpenInput(const client::Client& client,
                                                  const DecodeOptions& options) {
-  CLI_ASSIGN_OR_RETURN(const auto request,
-                       ParseModelReference(options.model, v1::MODEL_VIEW_NAMES));
-  CLI_ASSIGN_OR_RETURN(v1::GetModelResponse model, client.GetModel(request));
-  CLI_ASSIGN_OR_RETURN(const v1::GetLimitsResponse limits, client.GetLimits());
+  VITERBI_ASSIGN_OR_RETURN(const auto request,
+                           ParseModelReference(options.model, v1::MODEL_VIEW_NAMES));
+  VITERBI_ASSIGN_OR_RETURN(v1::GetModelResponse model, client.GetModel(request));
+  VITERBI_ASSIGN_OR_RETURN(const v1::GetLimitsResponse limits, client.GetLimits());
   const auto input = std::make_shared<Input>(client, options, std::move(model));
   std::vector<v1::Constraint> constraints;
   for (const std::string& text : options.constraints) {
-    CLI_ASSIGN_OR_RETURN(constraints.emplace_back(), input->parser.ParseFlag(text));
+    VITERBI_ASSIGN_OR_RETURN(constraints.emplace_back(), input->parser.ParseFlag(text));
   }
 
   auto source = Source::Open(options.file);
@@ -68,7 +68,7 @@ absl::StatusOr<std::shared_ptr<Input>> OpenInput(const client::Client& client,
 absl::StatusOr<std::vector<std::unique_ptr<Writer>>> MakeWriters(const WriterSetup& setup) {
   std::vector<std::unique_ptr<Writer>> writers(1);
   if (setup.options.format == OutputFormat::kBed) {
-    CLI_ASSIGN_OR_RETURN(writers[0], MakeBedWriter(setup));
+    VITERBI_ASSIGN_OR_RETURN(writers[0], MakeBedWriter(setup));
   } else if (setup.options.format == OutputFormat::kJsonl) {
     writers[0] = MakeJsonlWriter(setup);
   } else {
@@ -135,12 +135,12 @@ std::string ReconcileFlags(DecodeOptions& options) {
 
 absl::Status RunDecode(const client::Client& client, const DecodeOptions& options) {
   if (!options.output.plot_file.empty())
-    CLI_RETURN_IF_ERROR(CheckWritable(options.output.plot_file));
-  CLI_ASSIGN_OR_RETURN(const std::shared_ptr<Input> input, OpenInput(client, options));
+    VITERBI_RETURN_IF_ERROR(CheckWritable(options.output.plot_file));
+  VITERBI_ASSIGN_OR_RETURN(const std::shared_ptr<Input> input, OpenInput(client, options));
   Stdout out;
   const WriterSetup setup = {options.output,          input->model,          input->names,
                              input->reader->layout(), input->source->stem(), out};
-  CLI_ASSIGN_OR_RETURN(const auto writers, MakeWriters(setup));
+  VITERBI_ASSIGN_OR_RETURN(const auto writers, MakeWriters(setup));
 
   Totals totals;
   std::optional<ProgressBar> progress;
@@ -152,13 +152,13 @@ absl::Status RunDecode(const client::Client& client, const DecodeOptions& option
   }
   std::thread([input] { input->sender->Run(); }).detach();
   Receiver receiver(setup, writers, options.file, totals);
-  CLI_RETURN_IF_ERROR(receiver.Run(input->jobs));
+  VITERBI_RETURN_IF_ERROR(receiver.Run(input->jobs));
   progress.reset();
 
   if (totals.failed_sequences == 0 || totals.failed_sequences < totals.sequences) {
-    for (const auto& writer : writers) CLI_RETURN_IF_ERROR(writer->Finish());
+    for (const auto& writer : writers) VITERBI_RETURN_IF_ERROR(writer->Finish());
   }
-  CLI_RETURN_IF_ERROR(out.Flush());
+  VITERBI_RETURN_IF_ERROR(out.Flush());
   if (!options.quiet) Summarize(totals, options);
   if (totals.failed_sequences == 0) return absl::OkStatus();
   return {receiver.first_failure().code(),

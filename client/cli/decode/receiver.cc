@@ -8,8 +8,8 @@
 
 #include "client/cli/input/source.h"
 #include "client/cli/input/values.h"
-#include "client/cli/status_macros.h"
 #include "client/cli/text.h"
+#include "common/status_macros.h"
 #include "viterbi/client/arrays.h"
 #include "viterbi/client/errors.h"
 
@@ -75,34 +75,35 @@ absl::Status Receiver::Run(JobQueue& jobs) {
 }
 
 absl::Status Receiver::Take(BatchJob& job) {
-  CLI_ASSIGN_OR_RETURN(const v1::BatchDecodeResponse reply, job.reply.get());
+  VITERBI_ASSIGN_OR_RETURN(const v1::BatchDecodeResponse reply, job.reply.get());
   if (reply.has_joined()) return TakeJoined(job, reply.joined());
   auto outcome = reply.outcomes().begin();
   for (const Block& sequence : job.sequences) {
-    CLI_RETURN_IF_ERROR(Begin(sequence));
+    VITERBI_RETURN_IF_ERROR(Begin(sequence));
     if (!sequence.fault.ok()) {
-      CLI_RETURN_IF_ERROR(Fail(sequence.fault, sequence, 0));
+      VITERBI_RETURN_IF_ERROR(Fail(sequence.fault, sequence, 0));
       continue;
     }
     if (outcome == reply.outcomes().end()) return BadReply();
-    CLI_RETURN_IF_ERROR(outcome->has_error() ? Fail(client::StatusOf(outcome->error()), sequence, 0)
-                                             : TakeResult(sequence, outcome->result()));
+    VITERBI_RETURN_IF_ERROR(outcome->has_error()
+                                ? Fail(client::StatusOf(outcome->error()), sequence, 0)
+                                : TakeResult(sequence, outcome->result()));
     ++outcome;
   }
   return absl::OkStatus();
 }
 
 absl::Status Receiver::TakeJoined(const BatchJob& job, const v1::JoinedResults& results) {
-  CLI_ASSIGN_OR_RETURN(const std::vector<int32_t> states, StatesOf(results.path()));
-  CLI_ASSIGN_OR_RETURN(const std::vector<double> scores,
-                       client::Numbers(results.log_probabilities()));
+  VITERBI_ASSIGN_OR_RETURN(const std::vector<int32_t> states, StatesOf(results.path()));
+  VITERBI_ASSIGN_OR_RETURN(const std::vector<double> scores,
+                           client::Numbers(results.log_probabilities()));
   auto gap = results.missing().begin();
   int64_t start = 0;
   int64_t index = 0;
   for (const Block& sequence : job.sequences) {
-    CLI_RETURN_IF_ERROR(Begin(sequence));
+    VITERBI_RETURN_IF_ERROR(Begin(sequence));
     if (!sequence.fault.ok()) {
-      CLI_RETURN_IF_ERROR(Fail(sequence.fault, sequence, 0));
+      VITERBI_RETURN_IF_ERROR(Fail(sequence.fault, sequence, 0));
       continue;
     }
     const int64_t end = start + sequence.steps;
@@ -112,7 +113,7 @@ absl::Status Receiver::TakeJoined(const BatchJob& job, const v1::JoinedResults& 
       missing.push_back({gap->first_step() - start, gap->end_step() - start});
     }
     if (const auto error = results.errors().find(index); error != results.errors().end()) {
-      CLI_RETURN_IF_ERROR(Fail(client::StatusOf(error->second), sequence, 0));
+      VITERBI_RETURN_IF_ERROR(Fail(client::StatusOf(error->second), sequence, 0));
     } else {
       const std::vector<double> observations = ToDoubles(sequence.values);
       Stretch stretch;
@@ -130,14 +131,16 @@ absl::Status Receiver::TakeJoined(const BatchJob& job, const v1::JoinedResults& 
 }
 
 absl::Status Receiver::TakeResult(const Block& sequence, const v1::DecodeResult& result) {
-  CLI_ASSIGN_OR_RETURN(const std::vector<int32_t> states, StatesOf(result.path()));
+  VITERBI_ASSIGN_OR_RETURN(const std::vector<int32_t> states, StatesOf(result.path()));
   if (std::ssize(states) != sequence.steps) return BadReply();
-  CLI_ASSIGN_OR_RETURN(const std::vector<double> confidence, client::Numbers(result.confidence()));
-  CLI_ASSIGN_OR_RETURN(const std::vector<double> posteriors, client::Numbers(result.posteriors()));
-  CLI_ASSIGN_OR_RETURN(const std::vector<double> filtered, client::Numbers(result.filtered()));
+  VITERBI_ASSIGN_OR_RETURN(const std::vector<double> confidence,
+                           client::Numbers(result.confidence()));
+  VITERBI_ASSIGN_OR_RETURN(const std::vector<double> posteriors,
+                           client::Numbers(result.posteriors()));
+  VITERBI_ASSIGN_OR_RETURN(const std::vector<double> filtered, client::Numbers(result.filtered()));
   std::vector<RankedPath> paths;
   for (const v1::ScoredPath& path : result.paths()) {
-    CLI_ASSIGN_OR_RETURN(std::vector<int32_t> ranked, StatesOf(path.path()));
+    VITERBI_ASSIGN_OR_RETURN(std::vector<int32_t> ranked, StatesOf(path.path()));
     paths.push_back({std::move(ranked), path.log_probability()});
   }
   std::vector<StepRange> missing;
@@ -164,7 +167,7 @@ absl::Status Receiver::Take(ChunkJob& job) {
   if (job.stream != stream_) {
     stream_ = job.stream;
     backlog_ = {};
-    CLI_RETURN_IF_ERROR(Begin(block));
+    VITERBI_RETURN_IF_ERROR(Begin(block));
   }
   if (!open_) return absl::OkStatus();  // An earlier chunk failed.
   const int64_t first_step = std::exchange(backlog_.end_step, backlog_.end_step + block.steps);
@@ -179,11 +182,11 @@ absl::Status Receiver::Take(ChunkJob& job) {
 }
 
 absl::Status Receiver::TakeUpdate(client::Stream& stream) {
-  CLI_ASSIGN_OR_RETURN(const std::optional<client::Update> update, stream.Receive());
+  VITERBI_ASSIGN_OR_RETURN(const std::optional<client::Update> update, stream.Receive());
   if (!update) return BadReply();
-  CLI_ASSIGN_OR_RETURN(const std::vector<int32_t> states, StatesOf(update->path()));
-  CLI_ASSIGN_OR_RETURN(const std::vector<int32_t> provisional, StatesOf(update->provisional()));
-  CLI_ASSIGN_OR_RETURN(std::vector<double> filtered, client::Numbers(update->filtered()));
+  VITERBI_ASSIGN_OR_RETURN(const std::vector<int32_t> states, StatesOf(update->path()));
+  VITERBI_ASSIGN_OR_RETURN(const std::vector<int32_t> provisional, StatesOf(update->provisional()));
+  VITERBI_ASSIGN_OR_RETURN(std::vector<double> filtered, client::Numbers(update->filtered()));
   const int64_t unsettled = backlog_.end_step - backlog_.first_step;
   if (std::ssize(states) + std::ssize(provisional) > unsettled) return BadReply();
   Append(std::move(filtered), backlog_.filtered);
@@ -212,7 +215,7 @@ absl::Status Receiver::TakeUpdate(client::Stream& stream) {
 
 absl::Status Receiver::Begin(const Block& block) {
   ++totals_.sequences;
-  for (const auto& writer : writers_) CLI_RETURN_IF_ERROR(writer->Begin(block.sequence));
+  for (const auto& writer : writers_) VITERBI_RETURN_IF_ERROR(writer->Begin(block.sequence));
   open_ = true;
   return absl::OkStatus();
 }
@@ -245,7 +248,7 @@ absl::Status Receiver::Fail(const absl::Status& status, const Block& block, int6
 }
 
 absl::StatusOr<std::vector<int32_t>> Receiver::StatesOf(const v1::Path& path) const {
-  CLI_ASSIGN_OR_RETURN(std::vector<int32_t> states, client::States(path));
+  VITERBI_ASSIGN_OR_RETURN(std::vector<int32_t> states, client::States(path));
   uint32_t highest = 0;
   for (const int32_t state : states) highest = std::max<uint32_t>(highest, state);
   if (highest >= setup_.names.states.size()) return BadReply();

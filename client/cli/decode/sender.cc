@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "client/cli/input/values.h"
-#include "client/cli/status_macros.h"
+#include "common/status_macros.h"
 
 namespace viterbi::cli {
 namespace {
@@ -78,7 +78,7 @@ void Sender::Run() {
 absl::Status Sender::ReadAll() {
   while (true) {
     Block block;
-    CLI_ASSIGN_OR_RETURN(const bool more, setup_.reader.Next(block_steps_, block));
+    VITERBI_ASSIGN_OR_RETURN(const bool more, setup_.reader.Next(block_steps_, block));
     if (!more) return absl::OkStatus();
     const bool ends = block.ends_sequence;
     const int64_t steps = block.steps;

@@ -8,8 +8,8 @@
 
 #include "absl/strings/ascii.h"
 #include "client/cli/input/numbers.h"
-#include "client/cli/status_macros.h"
 #include "client/cli/text.h"
+#include "common/status_macros.h"
 
 namespace viterbi::cli {
 namespace {
@@ -70,7 +70,7 @@ class Assigner {
   absl::StatusOr<std::optional<size_t>> ResolveOne(const std::string& name,
                                                    std::string_view flag) const {
     if (name.empty()) return std::nullopt;
-    CLI_ASSIGN_OR_RETURN(const Columns columns, Resolve({name}, flag));
+    VITERBI_ASSIGN_OR_RETURN(const Columns columns, Resolve({name}, flag));
     if (columns.size() > 1) return Refuse(fmt::format("{} takes one column", flag));
     return columns[0];
   }
@@ -78,7 +78,7 @@ class Assigner {
   // --columns go to the features in order, unless they are named after them.
   absl::StatusOr<Columns> Chosen(const std::vector<std::string>& names,
                                  const std::vector<std::string>& features) const {
-    CLI_ASSIGN_OR_RETURN(const Columns columns, Resolve(names, "--columns"));
+    VITERBI_ASSIGN_OR_RETURN(const Columns columns, Resolve(names, "--columns"));
     if (columns.size() != features.size()) {
       return Refuse(fmt::format("--columns gives {} columns, but the model takes {}",
                                 columns.size(), features.size()));
@@ -287,12 +287,12 @@ absl::StatusOr<ColumnRoles> AssignColumns(const TableHead& head, const v1::GetMo
                               options.carry == std::vector<std::string>{"symbol"} &&
                               NameIndex(head.header).Find("symbol").empty();
   if (!carries_symbol) {
-    CLI_ASSIGN_OR_RETURN(roles.carried, assigner.Resolve(options.carry, "--carry"));
+    VITERBI_ASSIGN_OR_RETURN(roles.carried, assigner.Resolve(options.carry, "--carry"));
   }
-  CLI_ASSIGN_OR_RETURN(roles.sequence,
-                       assigner.ResolveOne(options.sequence_column, "--sequence-column"));
-  CLI_ASSIGN_OR_RETURN(roles.constraint,
-                       assigner.ResolveOne(options.constraint_column, "--constraint-column"));
+  VITERBI_ASSIGN_OR_RETURN(roles.sequence,
+                           assigner.ResolveOne(options.sequence_column, "--sequence-column"));
+  VITERBI_ASSIGN_OR_RETURN(roles.constraint,
+                           assigner.ResolveOne(options.constraint_column, "--constraint-column"));
 
   const bool has_features = !model.names().features().empty();
   absl::StatusOr<Columns> observed;
@@ -311,7 +311,7 @@ absl::StatusOr<ColumnRoles> AssignColumns(const TableHead& head, const v1::GetMo
   if (!observed.ok() && options.columns.empty() && (!by_name || IsNumbered(head.header))) {
     observed = assigner.Remaining(roles, layout.columns.size());
   }
-  CLI_ASSIGN_OR_RETURN(roles.observed, std::move(observed));
+  VITERBI_ASSIGN_OR_RETURN(roles.observed, std::move(observed));
 
   for (size_t i = 0; i < roles.observed.size() && !has_features; ++i) {
     layout.columns[i] = ColumnName(head, roles.observed[i]);

@@ -9,8 +9,8 @@
 
 #include "client/cli/input/formats.h"
 #include "client/cli/input/numbers.h"
-#include "client/cli/status_macros.h"
 #include "client/cli/text.h"
+#include "common/status_macros.h"
 #include "viterbi/client/arrays.h"
 
 namespace viterbi::cli {
@@ -39,7 +39,7 @@ class FastaReader final : public Reader {
   }
 
   absl::StatusOr<bool> Next(int64_t max_steps, Block& block) override {
-    if (!open_) CLI_RETURN_IF_ERROR(OpenRecord());
+    if (!open_) VITERBI_RETURN_IF_ERROR(OpenRecord());
     if (!open_) return false;
     block.sequence = name_;
     any_missing_ = false;
@@ -49,7 +49,7 @@ class FastaReader final : public Reader {
       if (text.empty()) {
         if (block.steps > 0 && source_.Stalled()) break;
         open_ = source_.Fill();
-        CLI_RETURN_IF_ERROR(source_.status());
+        VITERBI_RETURN_IF_ERROR(source_.status());
       } else if (column_ == 0 && text[0] == '>') {
         open_ = false;
       } else if (column_ == 0 && text[0] == ';') {

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "client/cli/input/formats.h"
-#include "client/cli/status_macros.h"
+#include "common/status_macros.h"
 
 namespace viterbi::cli {
 namespace {
@@ -26,14 +26,14 @@ class LengthsReader final : public Reader {
   absl::StatusOr<bool> Next(int64_t max_steps, Block& block) override {
     if (sequence_ == lengths_.size()) {
       for (Block rest;; rest = {}) {
-        CLI_ASSIGN_OR_RETURN(const bool more, reader_->Next(1, rest));
+        VITERBI_ASSIGN_OR_RETURN(const bool more, reader_->Next(1, rest));
         if (!more) return false;
         if (rest.steps > 0) return Mismatch(total_, "more");
       }
     }
     int64_t& left = lengths_[sequence_];
     if (left > 0) {
-      CLI_ASSIGN_OR_RETURN(const bool more, reader_->Next(std::min(max_steps, left), block));
+      VITERBI_ASSIGN_OR_RETURN(const bool more, reader_->Next(std::min(max_steps, left), block));
       if (!more) return Mismatch(total_, std::to_string(steps_));
     }
     left -= block.steps;

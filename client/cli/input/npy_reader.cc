@@ -11,8 +11,8 @@
 #include "client/cli/input/formats.h"
 #include "client/cli/input/numbers.h"
 #include "client/cli/input/values.h"
-#include "client/cli/status_macros.h"
 #include "client/cli/text.h"
+#include "common/status_macros.h"
 
 namespace viterbi::cli {
 namespace {
@@ -130,11 +130,11 @@ class NpyReader final : public Reader {
       if (!in_step_order_) source_.Consume(header_.bytes);
       in_step_order_ = true;
       if (source_.FillTo(1)) return Refuse("more data follows the array; save one array to a file");
-      CLI_RETURN_IF_ERROR(source_.status());
+      VITERBI_RETURN_IF_ERROR(source_.status());
       return false;
     }
     block.steps = std::min(max_steps, steps_.length - step_);
-    CLI_RETURN_IF_ERROR(ReadBytes(block.steps, *block.values.mutable_packed()));
+    VITERBI_RETURN_IF_ERROR(ReadBytes(block.steps, *block.values.mutable_packed()));
     Convert(block.values);
     block.sequence = std::to_string(sequence_);
     step_ += block.steps;
@@ -209,7 +209,7 @@ class NpyReader final : public Reader {
 }  // namespace
 
 MaybeReader OpenNpy(ReaderSetup setup) {
-  CLI_ASSIGN_OR_RETURN(NpyHeader header, ReadHeader(setup.source));
+  VITERBI_ASSIGN_OR_RETURN(NpyHeader header, ReadHeader(setup.source));
   const std::string shape = fmt::format("({})", fmt::join(header.shape, ", "));
   const size_t rank = header.shape.size();
   if (rank < 1 || rank > 3) {
@@ -244,8 +244,8 @@ MaybeReader OpenNpy(ReaderSetup setup) {
   }
   TableHead head;
   head.width = axes[2].length;
-  CLI_ASSIGN_OR_RETURN(ColumnRoles roles,
-                       AssignColumns(head, setup.model, nullptr, setup.options, setup.layout));
+  VITERBI_ASSIGN_OR_RETURN(ColumnRoles roles,
+                           AssignColumns(head, setup.model, nullptr, setup.options, setup.layout));
   return std::make_unique<NpyReader>(std::move(setup), std::move(header), axes,
                                      std::move(roles.observed));
 }

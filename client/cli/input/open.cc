@@ -9,7 +9,7 @@
 #include "client/cli/input/detect.h"
 #include "client/cli/input/formats.h"
 #include "client/cli/input/values.h"
-#include "client/cli/status_macros.h"
+#include "common/status_macros.h"
 
 namespace viterbi::cli {
 namespace {
@@ -39,11 +39,11 @@ absl::Status CheckFlags(InputFormat format, const InputOptions& options) {
 
 MaybeReader OpenFormat(Source& source, const v1::GetModelResponse& model,
                        const InputOptions& options) {
-  CLI_ASSIGN_OR_RETURN(Layout layout, ExpectedLayout(model, options));
+  VITERBI_ASSIGN_OR_RETURN(Layout layout, ExpectedLayout(model, options));
   ReaderSetup setup = {source, model, options, std::move(layout), std::nullopt};
   if (options.format == InputFormat::kNpy ||
       (options.format == InputFormat::kAuto && source.buffered().starts_with('\x93'))) {
-    CLI_RETURN_IF_ERROR(CheckFlags(InputFormat::kNpy, options));
+    VITERBI_RETURN_IF_ERROR(CheckFlags(InputFormat::kNpy, options));
     return OpenNpy(std::move(setup));
   }
   if (source.buffered().starts_with("PK\3\4")) {
@@ -56,9 +56,9 @@ MaybeReader OpenFormat(Source& source, const v1::GetModelResponse& model,
     if (source.NextLine(line, /*may_stall=*/false) == Source::Got::kEnd) break;
   }
   if (model.info().emission() == "categorical") setup.symbols.emplace(model, options);
-  CLI_ASSIGN_OR_RETURN(const TextFormat text, DetectTextFormat(setup));
-  CLI_RETURN_IF_ERROR(source.status());
-  CLI_RETURN_IF_ERROR(CheckFlags(text.format, options));
+  VITERBI_ASSIGN_OR_RETURN(const TextFormat text, DetectTextFormat(setup));
+  VITERBI_RETURN_IF_ERROR(source.status());
+  VITERBI_RETURN_IF_ERROR(CheckFlags(text.format, options));
   if (text.format == InputFormat::kTable) return OpenTable(std::move(setup));
   setup.layout.carried = options.carry;
   if (text.format == InputFormat::kFasta) return OpenFasta(std::move(setup));
@@ -69,7 +69,7 @@ MaybeReader OpenFormat(Source& source, const v1::GetModelResponse& model,
 absl::StatusOr<std::vector<int64_t>> ReadLengths(const std::string& path) {
   v1::GetModelResponse one_number;
   one_number.mutable_info()->set_column_count(1);
-  CLI_ASSIGN_OR_RETURN(const auto lists, ReadSequences(path, one_number, {}));
+  VITERBI_ASSIGN_OR_RETURN(const auto lists, ReadSequences(path, one_number, {}));
   std::vector<int64_t> lengths;
   double total = 0;
   for (const v1::Observations& list : lists) {
@@ -87,16 +87,16 @@ absl::StatusOr<std::vector<int64_t>> ReadLengths(const std::string& path) {
 absl::StatusOr<std::vector<v1::Observations>> ReadAll(const std::string& path,
                                                       const v1::GetModelResponse& model,
                                                       const InputOptions& options) {
-  CLI_ASSIGN_OR_RETURN(const auto source, Source::Open(path));
-  CLI_ASSIGN_OR_RETURN(const auto reader, OpenReader(*source, model, options));
+  VITERBI_ASSIGN_OR_RETURN(const auto source, Source::Open(path));
+  VITERBI_ASSIGN_OR_RETURN(const auto reader, OpenReader(*source, model, options));
   const int64_t block_steps = (1 << 16) / std::ssize(reader->layout().columns) + 1;
   std::vector<v1::Observations> sequences;
   v1::Array values;
   for (int64_t steps = 0;;) {
     Block block;
-    CLI_ASSIGN_OR_RETURN(const bool more, reader->Next(block_steps, block));
+    VITERBI_ASSIGN_OR_RETURN(const bool more, reader->Next(block_steps, block));
     if (!more) return sequences;
-    CLI_RETURN_IF_ERROR(block.fault);
+    VITERBI_RETURN_IF_ERROR(block.fault);
     AppendValues(std::move(block.values), values);
     steps += block.steps;
     if (block.ends_sequence) {
@@ -110,9 +110,9 @@ absl::StatusOr<std::vector<v1::Observations>> ReadAll(const std::string& path,
 
 MaybeReader OpenReader(Source& source, const v1::GetModelResponse& model,
                        const InputOptions& options) {
-  CLI_ASSIGN_OR_RETURN(auto reader, OpenFormat(source, model, options));
+  VITERBI_ASSIGN_OR_RETURN(auto reader, OpenFormat(source, model, options));
   if (options.lengths_file.empty()) return reader;
-  CLI_ASSIGN_OR_RETURN(std::vector<int64_t> lengths, ReadLengths(options.lengths_file));
+  VITERBI_ASSIGN_OR_RETURN(std::vector<int64_t> lengths, ReadLengths(options.lengths_file));
   return SplitByLengths(std::move(reader), std::move(lengths));
 }
 

@@ -12,7 +12,7 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "client/cli/status_macros.h"
+#include "client/cli/text.h"
 
 namespace viterbi::cli {
 namespace {

@@ -10,8 +10,8 @@
 #include "client/cli/input/header_signs.h"
 #include "client/cli/input/numbers.h"
 #include "client/cli/input/table_sample.h"
-#include "client/cli/status_macros.h"
 #include "client/cli/text.h"
+#include "common/status_macros.h"
 
 namespace viterbi::cli {
 namespace {
@@ -214,10 +214,10 @@ class StartFinder {
 absl::StatusOr<TableHead> ReadTableHead(Source& source, const TableClues& clues) {
   for (size_t wanted = 1;;) {
     const std::vector<std::string_view> lines = source.Sample(wanted, Source::kMaxLineBytes);
-    CLI_RETURN_IF_ERROR(source.status());
+    VITERBI_RETURN_IF_ERROR(source.status());
     const TableSample sample = SampleTable(lines, clues);
     const bool no_more = lines.size() < wanted || source.ended();
-    CLI_ASSIGN_OR_RETURN(Start start, StartFinder(sample, clues, source).Find());
+    VITERBI_ASSIGN_OR_RETURN(Start start, StartFinder(sample, clues, source).Find());
     // A live feed of symbols must not wait for a good one in order to refuse a bad one.
     const int64_t max_titles = clues.symbols != nullptr && sample.width == 1 ? 3 : 50;
     if (start.data == sample.rows.size() && !no_more && lines.size() < kMaxHeadLines &&

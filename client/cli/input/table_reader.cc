@@ -12,8 +12,8 @@
 #include "client/cli/input/row_splitter.h"
 #include "client/cli/input/table_sample.h"
 #include "client/cli/input/values.h"
-#include "client/cli/status_macros.h"
 #include "client/cli/text.h"
+#include "common/status_macros.h"
 
 namespace viterbi::cli {
 namespace {
@@ -55,10 +55,10 @@ class TableReader final : public Reader {
     numbers_.clear();
     stalled_ = false;
     while (block.steps < max_steps && !block.ends_sequence && !stalled_ && !finished_) {
-      if (!have_row_) CLI_RETURN_IF_ERROR(ReadRow(block));
+      if (!have_row_) VITERBI_RETURN_IF_ERROR(ReadRow(block));
       if (!have_row_) continue;
       if (!open_) {
-        CLI_RETURN_IF_ERROR(OpenSequence());
+        VITERBI_RETURN_IF_ERROR(OpenSequence());
       } else if (roles_.sequence && splitter_.cells()[*roles_.sequence] != sequence_) {
         block.ends_sequence = true;
         break;
@@ -122,7 +122,7 @@ class TableReader final : public Reader {
     if (line.starts_with('#') && IsComment(line)) return absl::OkStatus();
     for (size_t bytes = 0; !splitter_.Split(line); bytes += line.size() + 1) {
       if (bytes > kMaxQuotedBytes || source_.NextLine(line, false) == Source::Got::kEnd) {
-        CLI_RETURN_IF_ERROR(source_.status());
+        VITERBI_RETURN_IF_ERROR(source_.status());
         return AtLine(line_, "a quote is never closed");
       }
     }
@@ -279,13 +279,14 @@ MaybeReader OpenTable(ReaderSetup setup) {
   std::erase_if(clues.names, [](const std::string& name) {
     return name.find_first_not_of("0123456789-") == std::string::npos;
   });
-  CLI_ASSIGN_OR_RETURN(TableHead head, ReadTableHead(setup.source, clues));
+  VITERBI_ASSIGN_OR_RETURN(TableHead head, ReadTableHead(setup.source, clues));
   ColumnRoles roles;
   if (head.rows.empty() && head.header.empty()) {
     // An empty file has no columns to choose from.
     setup.layout.carried = options.carry;
   } else {
-    CLI_ASSIGN_OR_RETURN(roles, AssignColumns(head, setup.model, symbols, options, setup.layout));
+    VITERBI_ASSIGN_OR_RETURN(roles,
+                             AssignColumns(head, setup.model, symbols, options, setup.layout));
   }
   return std::make_unique<TableReader>(std::move(setup), std::move(head), std::move(roles));
 }

@@ -7,8 +7,8 @@
 #include "client/cli/input/cell_reader.h"
 #include "client/cli/input/formats.h"
 #include "client/cli/input/values.h"
-#include "client/cli/status_macros.h"
 #include "client/cli/text.h"
+#include "common/status_macros.h"
 
 namespace viterbi::cli {
 namespace {
@@ -46,7 +46,7 @@ class LineOfStepsReader : public Reader {
       } else if (used == 0) {
         if (block.steps > 0 && source_.Stalled()) break;
         block.ends_sequence = finished_ = !source_.Fill();
-        CLI_RETURN_IF_ERROR(source_.status());
+        VITERBI_RETURN_IF_ERROR(source_.status());
       }
     }
     if (finished_ && !open_ && layout_.many_sequences) return false;

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <utility>
 
-#include "client/cli/status_macros.h"
 #include "client/cpp/connection.h"
+#include "common/status_macros.h"
 
 namespace viterbi::cli::load {
 namespace {
@@ -80,7 +80,7 @@ class UnaryCaller : public CallerBase {
  private:
   absl::Status CheckDecode() {
     v1::DecodeResponse response;
-    CLI_RETURN_IF_ERROR(client::Parse(reply_, response));
+    VITERBI_RETURN_IF_ERROR(client::Parse(reply_, response));
     AnswerCheck check(*script_);
     check.Add(response.result().path());
     return check.Finish(std::array{response.result().log_probability()});
@@ -88,11 +88,11 @@ class UnaryCaller : public CallerBase {
 
   absl::Status CheckBatch() {
     v1::BatchDecodeResponse response;
-    CLI_RETURN_IF_ERROR(client::Parse(reply_, response));
+    VITERBI_RETURN_IF_ERROR(client::Parse(reply_, response));
     const v1::JoinedResults& results = response.joined();
     if (!results.errors().empty()) return client::StatusOf(results.errors().begin()->second);
-    CLI_ASSIGN_OR_RETURN(const std::vector<double> scores,
-                         client::Numbers(results.log_probabilities()));
+    VITERBI_ASSIGN_OR_RETURN(const std::vector<double> scores,
+                             client::Numbers(results.log_probabilities()));
     AnswerCheck check(*script_);
     check.Add(results.path());
     return check.Finish(scores);

@@ -16,7 +16,7 @@
 #include "client/cli/load/report.h"
 #include "client/cli/load/run.h"
 #include "client/cli/load/workload.h"
-#include "client/cli/status_macros.h"
+#include "common/status_macros.h"
 
 namespace viterbi::cli::load {
 namespace {
@@ -106,10 +106,10 @@ absl::Status CannotWrite(const std::string& path) {
 
 absl::StatusOr<bool> RunLoad(const client::ClientOptions& connection, const LoadOptions& options) {
   const std::vector<client::ClientOptions> servers = EachServer(connection);
-  CLI_ASSIGN_OR_RETURN(const Connections connections,
-                       OpenConnections(servers, options.connections));
-  CLI_ASSIGN_OR_RETURN(const client::Client client, client::Client::Create(servers[0]));
-  CLI_ASSIGN_OR_RETURN(Workload workload, PrepareWorkload(client, options));
+  VITERBI_ASSIGN_OR_RETURN(const Connections connections,
+                           OpenConnections(servers, options.connections));
+  VITERBI_ASSIGN_OR_RETURN(const client::Client client, client::Client::Create(servers[0]));
+  VITERBI_ASSIGN_OR_RETURN(Workload workload, PrepareWorkload(client, options));
   // Better to learn this before a long sweep than after it.
   if (!options.plot_file.empty() && !std::ofstream(options.plot_file, std::ios::app)) {
     return CannotWrite(options.plot_file);

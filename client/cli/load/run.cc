@@ -12,8 +12,8 @@
 #include <utility>
 
 #include "client/cli/load/caller.h"
-#include "client/cli/status_macros.h"
 #include "client/cpp/connection.h"
+#include "common/status_macros.h"
 
 namespace viterbi::cli::load {
 namespace {
@@ -211,7 +211,7 @@ absl::StatusOr<Connections> OpenConnections(const std::vector<client::ClientOpti
   Connections connections;
   for (int i = 0; i < count; ++i) {
     for (const client::ClientOptions& server : servers) {
-      CLI_ASSIGN_OR_RETURN(connections.emplace_back(), client::Connection::Open(server));
+      VITERBI_ASSIGN_OR_RETURN(connections.emplace_back(), client::Connection::Open(server));
     }
   }
   return connections;

@@ -10,7 +10,7 @@
 #include "client/cli/input/open.h"
 #include "client/cli/load/sampler.h"
 #include "client/cli/model_reference.h"
-#include "client/cli/status_macros.h"
+#include "common/status_macros.h"
 
 namespace viterbi::cli::load {
 namespace {
@@ -40,7 +40,7 @@ absl::StatusOr<std::vector<v1::Observations>> SampleSequences(const v1::GetModel
                                                               const LoadOptions& options) {
   const int64_t steps = options.steps.value_or(options.rpc == Rpc::kStream ? 1000 : 100);
   const int64_t columns = std::max(model.info().column_count(), 1);
-  CLI_RETURN_IF_ERROR(CheckSize(1.0 * steps * columns));
+  VITERBI_RETURN_IF_ERROR(CheckSize(1.0 * steps * columns));
   const auto count = std::clamp<int64_t>(kNumbersInAllSamples / (steps * columns), 1, kMostSamples);
   return Sample(model, count, steps, options.seed);
 }
@@ -63,8 +63,8 @@ v1::DecodeRequest DecodeRequest(const v1::ModelInfo& model, const v1::Observatio
 
 absl::StatusOr<Answer> AskForAnswer(const client::Client& client, const v1::ModelInfo& model,
                                     const v1::Observations& observations) {
-  CLI_ASSIGN_OR_RETURN(const v1::DecodeResponse response,
-                       client.Decode(DecodeRequest(model, observations)));
+  VITERBI_ASSIGN_OR_RETURN(const v1::DecodeResponse response,
+                           client.Decode(DecodeRequest(model, observations)));
   const v1::DecodeResult& result = response.result();
   if (client::StepCount(result.path()) != client::StepCount(observations) ||
       !std::isfinite(result.log_probability())) {
@@ -108,10 +108,10 @@ absl::Status AppendRows(const v1::Array& more, v1::Array& array) {
     array.mutable_packed()->append(more.packed());
   } else {
     if (array.type() != v1::ELEMENT_TYPE_FLOAT64) {
-      CLI_ASSIGN_OR_RETURN(const std::vector<double> numbers, client::Numbers(array));
+      VITERBI_ASSIGN_OR_RETURN(const std::vector<double> numbers, client::Numbers(array));
       array = client::Pack(numbers, {array.shape().begin(), array.shape().end()});
     }
-    CLI_ASSIGN_OR_RETURN(const std::vector<double> numbers, client::Numbers(more));
+    VITERBI_ASSIGN_OR_RETURN(const std::vector<double> numbers, client::Numbers(more));
     array.mutable_packed()->append(client::Pack(numbers).packed());
   }
   if (!more.shape().empty()) array.set_shape(0, array.shape(0) + more.shape(0));
@@ -129,14 +129,14 @@ absl::StatusOr<Script> BatchScript(const v1::ModelInfo& model, std::span<const S
     joined.add_lengths(client::StepCount(sequences[(first + i) % sequences.size()].observations));
     steps += joined.lengths(i);
   }
-  CLI_RETURN_IF_ERROR(CheckSize(1.0 * steps * model.column_count()));
+  VITERBI_RETURN_IF_ERROR(CheckSize(1.0 * steps * model.column_count()));
 
   Script script{.requests = {}, .expected = sequences[first].answer};
   *joined.mutable_observations() = sequences[first].observations;
   for (size_t i = 1; i < size; ++i) {
     const Sequence& sequence = sequences[(first + i) % sequences.size()];
-    CLI_RETURN_IF_ERROR(AppendRows(sequence.observations.values(),
-                                   *joined.mutable_observations()->mutable_values()));
+    VITERBI_RETURN_IF_ERROR(AppendRows(sequence.observations.values(),
+                                       *joined.mutable_observations()->mutable_values()));
     if (script.expected && sequence.answer) {
       script.expected->states += sequence.answer->states;
       script.expected->log_probabilities.push_back(sequence.answer->log_probabilities[0]);
@@ -188,7 +188,7 @@ absl::Status AnswerCheck::status() const {
 absl::Status AnswerCheck::Finish(std::span<const double> log_probabilities) {
   if (!expected_) return absl::OkStatus();
   path_differs_ |= matched_bytes_ != expected_->states.size();
-  CLI_RETURN_IF_ERROR(status());
+  VITERBI_RETURN_IF_ERROR(status());
   // The service's tolerance, with the path's bytes standing in for its steps.
   const auto close = [&](double score, double wanted) {
     return std::abs(score - wanted) <= 1e-9 * matched_bytes_ + 1e-14 * std::abs(wanted);
@@ -201,15 +201,15 @@ absl::Status AnswerCheck::Finish(std::span<const double> log_probabilities) {
 
 absl::StatusOr<Workload> PrepareWorkload(const client::Client& client, const LoadOptions& options) {
   const bool sampled = options.file.empty();
-  CLI_ASSIGN_OR_RETURN(
+  VITERBI_ASSIGN_OR_RETURN(
       const v1::GetModelRequest reference,
       ParseModelReference(options.model, sampled ? v1::MODEL_VIEW_MESSAGE : v1::MODEL_VIEW_NAMES));
-  CLI_ASSIGN_OR_RETURN(const v1::GetModelResponse model, client.GetModel(reference));
-  CLI_ASSIGN_OR_RETURN(std::vector<v1::Observations> inputs,
-                       sampled ? SampleSequences(model, options)
-                               : ReadSequences(options.file, model, options.input));
-  CLI_ASSIGN_OR_RETURN(const std::vector<Sequence> sequences,
-                       WithAnswers(client, model.info(), std::move(inputs), options));
+  VITERBI_ASSIGN_OR_RETURN(const v1::GetModelResponse model, client.GetModel(reference));
+  VITERBI_ASSIGN_OR_RETURN(std::vector<v1::Observations> inputs,
+                           sampled ? SampleSequences(model, options)
+                                   : ReadSequences(options.file, model, options.input));
+  VITERBI_ASSIGN_OR_RETURN(const std::vector<Sequence> sequences,
+                           WithAnswers(client, model.info(), std::move(inputs), options));
 
   v1::StreamingDecodeRequest opening;
   *opening.mutable_config() = PinnedTo<v1::StreamConfig>(model.info());
@@ -220,9 +220,9 @@ absl::StatusOr<Workload> PrepareWorkload(const client::Client& client, const Loa
   for (size_t i = 0; i < sequences.size(); i += stride) {
     Script& script = workload.scripts.emplace_back();
     if (options.rpc == Rpc::kBatch) {
-      CLI_ASSIGN_OR_RETURN(script, BatchScript(model.info(), sequences, i, stride));
+      VITERBI_ASSIGN_OR_RETURN(script, BatchScript(model.info(), sequences, i, stride));
     } else if (options.rpc == Rpc::kStream) {
-      CLI_ASSIGN_OR_RETURN(script, StreamScript(sequences[i], options.chunk_steps));
+      VITERBI_ASSIGN_OR_RETURN(script, StreamScript(sequences[i], options.chunk_steps));
     } else {
       script = DecodeScript(model.info(), sequences[i]);
     }

@@ -7,7 +7,6 @@
 
 #include "client/cli/output/runs.h"
 #include "client/cli/output/writer.h"
-#include "client/cli/status_macros.h"
 #include "client/cli/text.h"
 #include "viterbi/client/errors.h"
 

@@ -45,16 +45,16 @@ absl::Status Time(const std::string& folder, const Flags& flags) {
   std::ostringstream text;
   text << std::ifstream(folder + "/model.json").rdbuf();
   engine::Reservation unlimited;
-  CLI_ASSIGN_OR_RETURN(const v1::Model message, convert::ParseModelFile(text.str(), unlimited));
-  CLI_ASSIGN_OR_RETURN(const convert::CompiledModel model, convert::Compile(message));
+  VITERBI_ASSIGN_OR_RETURN(const v1::Model message, convert::ParseModelFile(text.str(), unlimited));
+  VITERBI_ASSIGN_OR_RETURN(const convert::CompiledModel model, convert::Compile(message));
   v1::GetModelResponse described;
   described.mutable_info()->set_emission(model.emission);
   described.mutable_info()->set_state_count(model.state_count);
   described.mutable_info()->set_column_count(model.column_count);
   described.mutable_info()->set_symbol_count(model.vocabulary.symbol_count);
-  CLI_ASSIGN_OR_RETURN(const v1::JoinedSequences input, ReadWorkload(described, folder));
+  VITERBI_ASSIGN_OR_RETURN(const v1::JoinedSequences input, ReadWorkload(described, folder));
   convert::ObservationReader reader(model);
-  CLI_RETURN_IF_ERROR(reader.Start(input.observations()));
+  VITERBI_RETURN_IF_ERROR(reader.Start(input.observations()));
 
   return PrintQuickest(input, flags.seconds, [&]() -> absl::StatusOr<std::vector<double>> {
     engine::SequenceDecoder decoder(model.engine, flags.options);
@@ -62,10 +62,10 @@ absl::Status Time(const std::string& folder, const Flags& flags) {
     int64_t first = 0;
     for (const int64_t steps : input.lengths()) {
       const engine::ObservationView view = reader.view().Slice(first, steps);
-      CLI_ASSIGN_OR_RETURN(const double score,
-                           flags.chunk_steps > 0
-                               ? DecodeInChunks(model.engine, view, {}, flags.chunk_steps)
-                               : DecodeWhole(decoder, view));
+      VITERBI_ASSIGN_OR_RETURN(const double score,
+                               flags.chunk_steps > 0
+                                   ? DecodeInChunks(model.engine, view, {}, flags.chunk_steps)
+                                   : DecodeWhole(decoder, view));
       scores.push_back(score);
       first += steps;
     }

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "client/cli/model_reference.h"
-#include "client/cli/status_macros.h"
+#include "common/status_macros.h"
 #include "tests/bench/timer.h"
 #include "viterbi/client/client.h"
 
@@ -20,18 +20,19 @@ namespace {
 absl::StatusOr<std::vector<double>> Decode(const client::Client& client, const std::string& model,
                                            const v1::JoinedSequences& input) {
   if (input.lengths_size() == 1) {
-    CLI_ASSIGN_OR_RETURN(const v1::DecodeResult result, client.Decode(model, input.observations()));
-    CLI_RETURN_IF_ERROR(client::States(result.path()).status());
+    VITERBI_ASSIGN_OR_RETURN(const v1::DecodeResult result,
+                             client.Decode(model, input.observations()));
+    VITERBI_RETURN_IF_ERROR(client::States(result.path()).status());
     return std::vector{result.log_probability()};
   }
   v1::BatchDecodeRequest request;
   request.set_model(model);
   *request.mutable_joined() = input;
   request.mutable_options()->set_path_format(v1::PATH_FORMAT_PACKED);
-  CLI_ASSIGN_OR_RETURN(const v1::BatchDecodeResponse response, client.BatchDecode(request));
+  VITERBI_ASSIGN_OR_RETURN(const v1::BatchDecodeResponse response, client.BatchDecode(request));
   const v1::JoinedResults& results = response.joined();
   if (!results.errors().empty()) return client::StatusOf(results.errors().begin()->second);
-  CLI_RETURN_IF_ERROR(client::States(results.path()).status());
+  VITERBI_RETURN_IF_ERROR(client::States(results.path()).status());
   return client::Numbers(results.log_probabilities());
 }
 
@@ -39,10 +40,10 @@ absl::Status Time(const std::string& address, const std::string& name, const std
                   double seconds) {
   client::ClientOptions options;
   options.address = address;
-  CLI_ASSIGN_OR_RETURN(const client::Client client, client::Client::Create(options));
-  CLI_ASSIGN_OR_RETURN(const auto reference, ParseModelReference(name, v1::MODEL_VIEW_NAMES));
-  CLI_ASSIGN_OR_RETURN(const v1::GetModelResponse model, client.GetModel(reference));
-  CLI_ASSIGN_OR_RETURN(const v1::JoinedSequences input, bench::ReadWorkload(model, folder));
+  VITERBI_ASSIGN_OR_RETURN(const client::Client client, client::Client::Create(options));
+  VITERBI_ASSIGN_OR_RETURN(const auto reference, ParseModelReference(name, v1::MODEL_VIEW_NAMES));
+  VITERBI_ASSIGN_OR_RETURN(const v1::GetModelResponse model, client.GetModel(reference));
+  VITERBI_ASSIGN_OR_RETURN(const v1::JoinedSequences input, bench::ReadWorkload(model, folder));
 
   return bench::PrintQuickest(input, seconds, [&] { return Decode(client, name, input); });
 }
