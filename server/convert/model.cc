@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "server/convert/arrays.h"
 #include "server/convert/emissions.h"
@@ -26,7 +27,7 @@ absl::Status CheckNoUnknownFields(const Message& message, const std::string& pat
   for (const Field* field : GivenFields(message)) {
     if (field->message_type() == nullptr) continue;
     VITERBI_RETURN_IF_ERROR(
-        CheckNoUnknownFields(GroupIn(message, *field), path + "." + field->name()));
+        CheckNoUnknownFields(GroupIn(message, *field), absl::StrCat(path, ".", field->name())));
   }
   return absl::OkStatus();
 }

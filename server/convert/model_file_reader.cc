@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "server/convert/arrays.h"
@@ -37,7 +38,7 @@ const Field* FindField(const google::protobuf::Descriptor& type, std::string_vie
 template <typename Get>
 std::string JoinNames(int first, int end, Get get) {
   std::vector<std::string> names;
-  for (int i = first; i < end; ++i) names.push_back(get(i)->name());
+  for (int i = first; i < end; ++i) names.emplace_back(get(i)->name());
   return absl::StrJoin(names, ", ");
 }
 
@@ -155,7 +156,7 @@ class ModelBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Mode
 
   Message& message() { return *groups_.back().message; }
   const google::protobuf::Reflection& reflection() { return *message().GetReflection(); }
-  std::string FieldPath() const { return groups_.back().prefix + field_->name(); }
+  std::string FieldPath() const { return absl::StrCat(groups_.back().prefix, field_->name()); }
 
   std::string ElementPath() const {
     std::string path = FieldPath();

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "server/convert/arrays.h"
 #include "server/convert/fields.h"
 #include "server/convert/model_file.h"
@@ -24,7 +25,7 @@ class FileWriter {
     for (const Field* field : GivenFields(message)) {
       text_ += std::exchange(separator, ",");
       NewLine(depth + 1);
-      text_ += '"' + field->name() + "\": ";
+      absl::StrAppend(&text_, "\"", field->name(), "\": ");
       VITERBI_RETURN_IF_ERROR(WriteValue(message, *field, depth + 1));
     }
     NewLine(depth);
@@ -39,8 +40,8 @@ class FileWriter {
     const auto& reflection = *message.GetReflection();
     switch (KindOf(field)) {
       case FieldKind::kArray: {
-        VITERBI_ASSIGN_OR_RETURN(const ArrayView array,
-                                 ViewOf(ArrayIn(message, field), field.name().c_str()));
+        VITERBI_ASSIGN_OR_RETURN(const ArrayView array, ViewOf(ArrayIn(message, field),
+                                                               std::string(field.name()).c_str()));
         int64_t next = 0;
         return WriteList(array, array.Axes(), next, depth);
       }
@@ -61,7 +62,7 @@ class FileWriter {
         text_ += reflection.GetBool(message, &field) ? "true" : "false";
         break;
       case FieldKind::kChoice:
-        return WriteName(reflection.GetEnum(message, &field)->name());
+        return WriteName(std::string(reflection.GetEnum(message, &field)->name()));
     }
     return absl::OkStatus();
   }

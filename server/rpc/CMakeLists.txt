@@ -6,6 +6,12 @@ viterbi_library(viterbi_rpc
                 PRIVATE absl::flat_hash_map absl::str_format absl::strings absl::time gRPC::grpc++
                         nlohmann_json::nlohmann_json OpenSSL::SSL prometheus-cpp::pull
                         spdlog::spdlog)
+if(gRPC_VERSION VERSION_GREATER_EQUAL 1.65)
+  set_source_files_properties(library_log.cc PROPERTIES COMPILE_DEFINITIONS
+                                                        VITERBI_GRPC_LOGS_TO_ABSEIL)
+  target_link_libraries(viterbi_rpc PRIVATE absl::log_globals absl::log_initialize
+                                            absl::log_sink_registry)
+endif()
 # Only for the release that it was tested with, and only where it is a shared library.
 get_target_property(grpc_type gRPC::grpc++ TYPE)
 if(gRPC_VERSION MATCHES "^1\\.51\\." AND grpc_type STREQUAL SHARED_LIBRARY)

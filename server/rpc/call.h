@@ -24,7 +24,7 @@ struct Parcel {
   // Spares a tiny message the arena's first few allocations.
   alignas(std::max_align_t) char first_block[640];
   google::protobuf::Arena arena{first_block, sizeof first_block};
-  Message& message = *google::protobuf::Arena::CreateMessage<Message>(&arena);
+  Message& message = *Message::default_instance().New(&arena);
 };
 
 // An admitted call, as its handler sees it. The handler is a coroutine that starts on one of gRPC's

@@ -1,7 +1,5 @@
 #include "server/rpc/server.h"
 
-#include <google/protobuf/stubs/logging.h>
-#include <grpc/support/log.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 #include <malloc.h>
@@ -19,6 +17,7 @@
 #include "server/engine/errors.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/host.h"
+#include "server/rpc/library_log.h"
 #include "server/rpc/log.h"
 #include "server/rpc/reactor.h"
 #include "server/rpc/sockets.h"
@@ -64,18 +63,7 @@ absl::Status CheckExposure(const ServerOptions& options, const Tokens& tokens) {
 void ConfigureLibraries(size_t max_memory_bytes) {
   // Debian builds Abseil with a deadlock detector that slows every lock in gRPC and can abort.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
-  gpr_set_log_function([](gpr_log_func_args* entry) {
-    if (std::string_view(entry->message).starts_with("assertion failed")) {
-      // An abort follows, so this must not wait in the log's queue.
-      Log(LogLevel::kError, entry->message, {{"source", entry->file}});
-      StopLogging();
-    }
-    const bool error = entry->severity == GPR_LOG_SEVERITY_ERROR;
-    const LogLevel level = error ? LogLevel::kWarning : LogLevel::kDebug;
-    if (ShouldLogRationed(level)) Log(level, entry->message, {{"source", "grpc"}});
-  });
-  // Its complaints are of callers' messages, and the call's status says the same.
-  google::protobuf::SetLogHandler(nullptr);
+  CaptureLibraryLogs();
 
   // Faulting fresh pages in costs more than decoding them, so keep some that are freed, but little
   // beside the budget.
@@ -122,7 +110,9 @@ void ConfigureTransport(grpc::ServerBuilder& builder) {
       {GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 20'000},
       // The filters that this drops, for sizes and compression, have nothing to do here.
       {GRPC_ARG_MINIMAL_STACK, 1},
+#ifdef GRPC_ARG_ENABLE_DEADLINE_CHECKS  // Later releases always check.
       {GRPC_ARG_ENABLE_DEADLINE_CHECKS, 1},
+#endif
       {GRPC_ARG_ENABLE_CHANNELZ, 0},
   };
   for (const auto& [name, value] : arguments) builder.AddChannelArgument(name, value);

@@ -75,7 +75,7 @@ absl::Status Parse(grpc::ByteBuffer& bytes, google::protobuf::MessageLite& messa
       readable && message.ParseFromBoundedZeroCopyStream(&reader, static_cast<int>(size));
   VITERBI_RETURN_IF_ERROR(status);
   if (!parsed) {
-    return RequestError("the message is not a valid " + message.GetTypeName() +
+    return RequestError("the message is not a valid " + std::string(message.GetTypeName()) +
                         ": its bytes are malformed, or a string in it is not UTF-8");
   }
   return memory.Resize(size + arena.SpaceAllocated());

@@ -1,0 +1,62 @@
+#include "server/rpc/library_log.h"
+
+#include <string_view>
+
+#include "server/rpc/log.h"
+
+#ifdef VITERBI_GRPC_LOGS_TO_ABSEIL
+#include "absl/log/globals.h"
+#include "absl/log/initialize.h"
+#include "absl/log/log_sink_registry.h"
+#else
+#include <google/protobuf/stubs/logging.h>
+#include <grpc/support/log.h>
+#endif
+
+namespace viterbi::rpc {
+namespace {
+
+void Forward(std::string_view message, std::string_view file, bool error, bool fatal) {
+  if (fatal) {
+    // An abort follows, so this must not wait in the log's queue.
+    Log(LogLevel::kError, message, {{"source", file}});
+    StopLogging();
+  }
+  const LogLevel level = error ? LogLevel::kWarning : LogLevel::kDebug;
+  if (ShouldLogRationed(level)) Log(level, message, {{"source", "grpc"}});
+}
+
+}  // namespace
+
+#ifdef VITERBI_GRPC_LOGS_TO_ABSEIL
+
+void CaptureLibraryLogs() {
+  struct Sink final : absl::LogSink {
+    void Send(const absl::LogEntry& entry) override {
+      Forward(entry.text_message(), entry.source_filename(),
+              entry.log_severity() == absl::LogSeverity::kError,
+              entry.log_severity() == absl::LogSeverity::kFatal);
+    }
+  };
+  absl::InitializeLog();
+  absl::SetStderrThreshold(absl::LogSeverityAtLeast::kInfinity);
+  // Never destroyed, since gRPC's threads outlive main.
+  static absl::LogSink* const sink = new Sink;
+  absl::AddLogSink(sink);
+}
+
+#else
+
+void CaptureLibraryLogs() {
+  gpr_set_log_function([](gpr_log_func_args* entry) {
+    const std::string_view message = entry->message;
+    Forward(message, entry->file, entry->severity == GPR_LOG_SEVERITY_ERROR,
+            message.starts_with("assertion failed"));
+  });
+  // Its complaints are of callers' messages, and the call's status says the same.
+  google::protobuf::SetLogHandler(nullptr);
+}
+
+#endif
+
+}  // namespace viterbi::rpc
