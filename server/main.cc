@@ -197,8 +197,7 @@ int Serve(const rpc::ServerOptions& options, const sigset_t& stop) {
     rpc::StopLogging();
     std::_Exit(kFailure);
   }
-  server->reset();
-  Log(LogLevel::kInfo, "stopped");
+  (*server)->Stop();
   return 0;
 }
 

@@ -28,9 +28,9 @@ struct Host {
   // With every default filled in.
   const ServerOptions options;
   const Tokens tokens;
+  scheduler::MemoryBudget& budget;
 
   std::atomic<Phase> phase = Phase::kServing;
-  scheduler::MemoryBudget budget{options.max_memory_bytes};
   jobs::MemoryAccount model_memory{budget, jobs::MemoryAccount::Holder::kModels};
   std::unique_ptr<registry::Registry> registry = nullptr;
 

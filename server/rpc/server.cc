@@ -1,5 +1,6 @@
 #include "server/rpc/server.h"
 
+#include <grpc/grpc.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 #include <malloc.h>
@@ -171,9 +172,11 @@ absl::Status ServeMetrics(Host& host) {
 }  // namespace
 
 struct Server::Parts {
-  Parts(const ServerOptions& options, const Tokens& tokens,
+  Parts(const ServerOptions& options, const Tokens& tokens, scheduler::MemoryBudget& budget,
         std::shared_ptr<grpc::ServerCredentials> credentials)
-      : host{options, tokens}, credentials(std::move(credentials)) {}
+      : host{options, tokens, budget}, credentials(std::move(credentials)) {}
+  // The registry's own threads may take memory while it is being destroyed.
+  ~Parts() { host.budget.set_reclaim(nullptr); }
 
   Host host;
   std::shared_ptr<grpc::ServerCredentials> credentials;
@@ -182,9 +185,8 @@ struct Server::Parts {
   std::optional<Watchdog> watchdog;
 };
 
-Server::Server(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
-// The registry's own threads may take memory while it is being destroyed.
-Server::~Server() { parts_->host.budget.set_reclaim(nullptr); }
+Server::Server(size_t max_memory_bytes) : budget_(max_memory_bytes) {}
+Server::~Server() = default;
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(ServerOptions options) {
   VITERBI_ASSIGN_OR_RETURN(ListenAddress address, ListenAddress::Parse("--listen", options.listen));
@@ -196,12 +198,15 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(ServerOptions options) {
   if (!address.IsLoopback()) VITERBI_RETURN_IF_ERROR(CheckExposure(options, tokens));
   VITERBI_ASSIGN_OR_RETURN(const auto credentials, MakeCredentials(options.tls));
 
-  std::unique_ptr<Server> server(new Server(std::make_unique<Parts>(options, tokens, credentials)));
+  std::unique_ptr<Server> server(new Server(options.max_memory_bytes));
+  server->parts_ = std::make_unique<Parts>(options, tokens, server->budget_, credentials);
   Parts& parts = *server->parts_;
   Host& host = parts.host;
   VITERBI_RETURN_IF_ERROR(OpenRegistry(host));
   VITERBI_RETURN_IF_ERROR(ServeMetrics(host));
 
+  // Never undone: shutting gRPC down takes up to 10 s if any socket has lately been full.
+  grpc_init();
   grpc::ServerBuilder builder;
   ConfigureTransport(builder);
   builder.AddListeningPort(options.listen, parts.credentials, &address.port);
@@ -211,6 +216,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(ServerOptions options) {
     return absl::UnavailableError("--listen: cannot listen on " + options.listen +
                                   "; is the port in use, or the address another machine's?");
   }
+  server->port_ = address.port;
   // The watchdog must not wait its turn.
   batch_scheduling.reset();
   parts.watchdog.emplace(host);
@@ -257,7 +263,15 @@ bool Server::Drain(const Pause& pause) {
       [this] { parts_->server->Shutdown(std::chrono::system_clock::now() + milliseconds(500)); });
   const std::future<void> done = shut_down.get_future();
   std::thread(std::move(shut_down)).detach();
-  return done.wait_for(seconds(5)) == std::future_status::ready;
+  // gRPC cannot take back a write to a full socket, such as that of a suspended client.
+  if (done.wait_for(seconds(1)) != std::future_status::ready) CutConnections(port_);
+  return done.wait_for(seconds(4)) == std::future_status::ready;
+}
+
+void Server::Stop() {
+  parts_.reset();
+  Log(budget_.used() == 0 ? LogLevel::kInfo : LogLevel::kError, "stopped",
+      {{"leaked_bytes", std::to_string(budget_.used())}});
 }
 
 }  // namespace viterbi::rpc

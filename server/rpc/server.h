@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "server/rpc/options.h"
+#include "server/scheduler/memory_budget.h"
 
 namespace viterbi::rpc {
 
@@ -24,11 +25,15 @@ class Server {
   // Refuses new calls, gives those in flight --drain-grace to end, and interrupts the rest. False
   // if some are stuck in the store; the server must then not be destroyed.
   bool Drain(const Pause& pause);
+  // After Drain: frees everything, and logs what the budget never got back.
+  void Stop();
 
  private:
   struct Parts;
-  explicit Server(std::unique_ptr<Parts> parts);
+  explicit Server(size_t max_memory_bytes);
 
+  scheduler::MemoryBudget budget_;
+  int port_ = 0;
   std::unique_ptr<Parts> parts_;
 };
 

@@ -6,11 +6,25 @@
 #include <sys/socket.h>
 
 #include <filesystem>
+#include <vector>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 
 namespace viterbi::rpc {
+namespace {
+
+// gRPC does not show its sockets.
+std::vector<int> OpenDescriptors() {
+  std::vector<int> descriptors;
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", ignored)) {
+    descriptors.push_back(std::stoi(entry.path().filename()));
+  }
+  return descriptors;
+}
+
+}  // namespace
 
 absl::StatusOr<ListenAddress> ListenAddress::Parse(const std::string& flag,
                                                    const std::string& text) {
@@ -41,9 +55,7 @@ std::string PeerAddress(const std::string& grpc_peer) {
 
 std::unordered_map<std::string, uint64_t> BytesReceivedByPeer() {
   std::unordered_map<std::string, uint64_t> received;
-  std::error_code ignored;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", ignored)) {
-    const int descriptor = std::stoi(entry.path().filename());
+  for (const int descriptor : OpenDescriptors()) {
     tcp_info info{};
     socklen_t info_size = sizeof info;
     sockaddr_storage storage{};
@@ -67,6 +79,19 @@ std::unordered_map<std::string, uint64_t> BytesReceivedByPeer() {
     received[name.append(":").append(port)] = info.tcpi_bytes_received;
   }
   return received;
+}
+
+void CutConnections(int port) {
+  for (const int descriptor : OpenDescriptors()) {
+    // An IPv4 address has its port in the same place.
+    sockaddr_in6 local{};
+    socklen_t size = sizeof local;
+    if (getsockname(descriptor, reinterpret_cast<sockaddr*>(&local), &size) == 0 &&
+        (local.sin6_family == AF_INET || local.sin6_family == AF_INET6) &&
+        ntohs(local.sin6_port) == port) {
+      shutdown(descriptor, SHUT_RDWR);
+    }
+  }
 }
 
 }  // namespace viterbi::rpc

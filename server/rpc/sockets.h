@@ -27,4 +27,8 @@ std::string PeerAddress(const std::string& grpc_peer);
 // The bytes that each of this process's TCP connections has received, by its peer's address.
 std::unordered_map<std::string, uint64_t> BytesReceivedByPeer();
 
+// Shuts down every TCP connection that this process has accepted on `port`, so that reads and
+// writes on them fail. Their owner still closes them.
+void CutConnections(int port);
+
 }  // namespace viterbi::rpc

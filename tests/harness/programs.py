@@ -14,6 +14,8 @@ from viterbi_client import proto
 
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("TEST_BIN_DIR", ROOT / "build/bin")).resolve()
+# Set by scripts/sanitize, under which bounds on memory and CPU time mean nothing.
+SANITIZED = "TEST_SANITIZED" in os.environ
 Environment = Mapping[str, str] | None
 
 
@@ -121,11 +123,16 @@ class Server:
         self.process.wait()
 
     def close(self) -> None:
-        """Ends the server, and fails if it had crashed."""
+        """Stops the server if it still runs, and fails if it crashed or leaked."""
         for channel in self._channels:
             channel.close()
-        self.kill()
-        if self.process.returncode < 0 and self.process.returncode != -signal.SIGKILL:
-            raise AssertionError(
-                f"the server died of signal {-self.process.returncode}:\n{self.log}"
-            )
+        try:
+            if self.process.poll() is None:
+                # The second signal skips all waiting.
+                self.process.send_signal(signal.SIGINT)
+                assert self.stop(timeout=60) == 0, f"the server did not stop cleanly:\n{self.log}"
+        finally:
+            self.kill()
+        crashed = self.process.returncode < 0 and self.process.returncode != -signal.SIGKILL
+        assert not crashed, f"the server died of signal {-self.process.returncode}:\n{self.log}"
+        assert not re.search(r"leaked_bytes\W+[1-9]", self.log), self.log
