@@ -66,13 +66,7 @@ absl::Status Call::AdmitMessage(size_t bytes, scheduler::Clock::time_point now) 
   if (method_.kind == CallKind::kProbe && bytes > kTinyMessageBytes) {
     return LimitError("a health or reflection request may hold 16 KiB", "MESSAGE_TOO_LARGE");
   }
-  if (bytes > host_.options.max_message_bytes) {
-    return LimitError(
-        absl::StrFormat("the message holds %d bytes, over the limit of %s (--max-message-size); "
-                        "send long input as a stream of smaller chunks",
-                        bytes, jobs::FormatBytes(host_.options.max_message_bytes)),
-        "MESSAGE_TOO_LARGE");
-  }
+  if (bytes > host_.options.max_message_bytes) return MessageTooLarge(bytes, host_.options);
   if (bytes <= kTinyMessageBytes) {
     work_.Begin(now + kTinyTime);
     return absl::OkStatus();

@@ -1,5 +1,6 @@
 #include "server/rpc/errors.h"
 
+#include "absl/strings/str_format.h"
 #include "server/convert/status.h"
 #include "server/engine/errors.h"
 #include "server/jobs/memory_account.h"
@@ -18,6 +19,16 @@ absl::Status LimitError(const std::string& message, const char* reason) {
 
 absl::Status OverloadError(const std::string& message, const char* reason) {
   return convert::MarkRetryable(LimitError(message + "; try again later", reason));
+}
+
+absl::Status MessageTooLarge(size_t bytes, const ServerOptions& options) {
+  const bool by_memory = options.max_message_bytes == options.max_memory_bytes / 3;
+  return LimitError(
+      absl::StrFormat("the message holds %d bytes or more, over the limit of %s "
+                      "(--max-message-size%s); send long input as a stream of smaller chunks",
+                      bytes, jobs::FormatBytes(options.max_message_bytes),
+                      by_memory ? ", at most 1/3 of --max-memory" : ""),
+      "MESSAGE_TOO_LARGE");
 }
 
 absl::Status RequestError(const std::string& message) {

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "server/rpc/options.h"
 #include "viterbi/v1/error.pb.h"
 
 namespace viterbi::rpc {
@@ -14,6 +15,8 @@ v1::Error Describe(const absl::Status& status);
 absl::Status LimitError(const std::string& message, const char* reason);
 // RESOURCE_EXHAUSTED, for one that it may pass later.
 absl::Status OverloadError(const std::string& message, const char* reason);
+// RESOURCE_EXHAUSTED (MESSAGE_TOO_LARGE), for a message of at least `bytes`.
+absl::Status MessageTooLarge(size_t bytes, const ServerOptions& options);
 // INVALID_ARGUMENT (BAD_REQUEST), for a message that is malformed or out of place.
 absl::Status RequestError(const std::string& message);
 // UNAVAILABLE (DRAINING).

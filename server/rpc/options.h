@@ -35,6 +35,7 @@ struct ServerOptions {
   size_t max_memory_bytes = 0;
   size_t max_message_bytes = size_t{256} << 20;
   size_t max_stream_bytes = 0;
+  int max_connections = 0;
   int max_streams = 20'000;
   int max_queue = 0;
   Duration idle_timeout = std::chrono::minutes(10);

@@ -3,23 +3,22 @@
 #include <grpc/grpc.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
-#include <malloc.h>
-#include <sched.h>
+#include <sys/socket.h>
 
 #include <algorithm>
 #include <future>
+#include <limits>
 #include <optional>
 #include <string>
 #include <thread>
 #include <utility>
 
-#include "absl/synchronization/mutex.h"
-#include "server/convert/status.h"
-#include "server/engine/errors.h"
+#include "common/status_macros.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/host.h"
-#include "server/rpc/library_log.h"
+#include "server/rpc/listener.h"
 #include "server/rpc/log.h"
+#include "server/rpc/process.h"
 #include "server/rpc/reactor.h"
 #include "server/rpc/sockets.h"
 #include "server/rpc/tls.h"
@@ -43,6 +42,15 @@ void FillDefaults(ServerOptions& options, bool loopback) {
   if (options.max_stream_bytes == 0) {
     options.max_stream_bytes = std::min(options.max_memory_bytes / 4, size_t{1} << 30);
   }
+  // A larger message could never be parsed, and clients size theirs by this limit.
+  options.max_message_bytes = std::min(options.max_message_bytes, options.max_memory_bytes / 3);
+  if (options.max_connections == 0) {
+    options.max_connections = std::clamp<size_t>(options.max_memory_bytes >> 18, 256, 25'000);
+  }
+  // The store, the metrics and gRPC itself need files too.
+  constexpr size_t kOwnFiles = 64;
+  const size_t spare_files = std::max(RaiseFileLimit(), kOwnFiles + 1) - kOwnFiles;
+  options.max_connections = std::min<size_t>(options.max_connections, spare_files);
   if (!options.drain_delay) options.drain_delay = loopback ? seconds(0) : seconds(5);
 }
 
@@ -61,59 +69,30 @@ absl::Status CheckExposure(const ServerOptions& options, const Tokens& tokens) {
   return absl::OkStatus();
 }
 
-void ConfigureLibraries(size_t max_memory_bytes) {
-  // Debian builds Abseil with a deadlock detector that slows every lock in gRPC and can abort.
-  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
-  CaptureLibraryLogs();
-
-  // Faulting fresh pages in costs more than decoding them, so keep some that are freed, but little
-  // beside the budget.
-  const size_t kept_bytes = std::clamp<size_t>(max_memory_bytes / 64, 1 << 20, 64 << 20);
-  mallopt(M_MMAP_THRESHOLD, static_cast<int>(kept_bytes / 2));
-  mallopt(M_TRIM_THRESHOLD, static_cast<int>(kept_bytes));
-}
-
-// Threads started during its life do not preempt others when they wake, unless the operator chose
-// a policy. Under load, calls are then handled in batches, with far fewer thread switches.
-class BatchScheduling {
- public:
-  BatchScheduling() { Change(SCHED_OTHER, SCHED_BATCH); }
-  ~BatchScheduling() { Change(SCHED_BATCH, earlier_); }
-
- private:
-  static void Change(int from, int to) {
-    const sched_param no_priority{};
-    if (sched_getscheduler(0) == from) sched_setscheduler(0, to, &no_priority);
-  }
-
-  const int earlier_ = sched_getscheduler(0);
-};
-
-void ConfigureTransport(grpc::ServerBuilder& builder) {
+void ConfigureTransport(const ServerOptions& options, grpc::ServerBuilder& builder) {
+  // To gRPC the largest value, 24 days, means for ever.
+  const int idle_ms =
+      std::min<int64_t>(options.idle_timeout / milliseconds(1), std::numeric_limits<int>::max());
   // Calls check the size themselves, so that the refusal can name the flag.
   builder.SetMaxReceiveMessageSize(-1);
   // A compressed message is inflated in full before anything can check its size.
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
   const std::pair<const char*, int> arguments[] = {
-      // Otherwise a second server would silently take half of the connections.
-      {GRPC_ARG_ALLOW_REUSEPORT, 0},
       // Probing would widen every call's window to megabytes, which it could fill unread.
       {GRPC_ARG_HTTP2_BDP_PROBE, 0},
       {GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kWindowBytes},
       {GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 1 << 20},
       // Notices a vanished peer within a minute, and lets clients ping every 5 s.
       {GRPC_ARG_KEEPALIVE_TIME_MS, 30'000},
-      {GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 30'000},
+      {GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingTimeoutMs},
       {GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1},
       {GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0},
       {GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 4'000},
       {GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 20'000},
-      // The filters that this drops, for sizes and compression, have nothing to do here.
-      {GRPC_ARG_MINIMAL_STACK, 1},
-#ifdef GRPC_ARG_ENABLE_DEADLINE_CHECKS  // Later releases always check.
-      {GRPC_ARG_ENABLE_DEADLINE_CHECKS, 1},
-#endif
+      {GRPC_ARG_MAX_CONNECTION_IDLE_MS, idle_ms},
+      {GRPC_ARG_ENABLE_PER_MESSAGE_COMPRESSION, 0},
+      {GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0},
       {GRPC_ARG_ENABLE_CHANNELZ, 0},
   };
   for (const auto& [name, value] : arguments) builder.AddChannelArgument(name, value);
@@ -132,12 +111,14 @@ absl::Status OpenRegistry(Host& host) {
   return absl::OkStatus();
 }
 
-std::vector<Metrics::Reading> TakeReadings(const Host& host) {
+std::vector<Metrics::Reading> TakeReadings(const Host& host, Listener& listener) {
   const registry::RegistryStats models = host.registry->stats();
   std::vector<Metrics::Reading> readings;
   const auto add = [&](const char* name, const char* help, auto value) {
     readings.push_back({name, help, static_cast<double>(value)});
   };
+  add("viterbi_connections", "Connections that are open.", listener.Connections().size());
+  add("viterbi_max_connections", "The value of --max-connections.", host.options.max_connections);
   add("viterbi_calls_in_flight", "Calls of all kinds that are open.", host.calls.size());
   add("viterbi_open_streams", "StreamingDecode calls that are open.", host.streams.inside());
   add("viterbi_max_streams", "The value of --max-streams.", host.streams.limit());
@@ -159,12 +140,12 @@ std::vector<Metrics::Reading> TakeReadings(const Host& host) {
   return readings;
 }
 
-absl::Status ServeMetrics(Host& host) {
+absl::Status ServeMetrics(Host& host, Listener& listener) {
   if (host.options.metrics_listen.empty()) return absl::OkStatus();
   VITERBI_ASSIGN_OR_RETURN(ListenAddress address,
                            ListenAddress::Parse("--metrics-listen", host.options.metrics_listen));
-  VITERBI_ASSIGN_OR_RETURN(address.port,
-                           host.metrics.Serve(address, [&host] { return TakeReadings(host); }));
+  const auto read = [&host, &listener] { return TakeReadings(host, listener); };
+  VITERBI_ASSIGN_OR_RETURN(address.port, host.metrics.Serve(address, read));
   Log(LogLevel::kInfo, "metrics on " + address.ToString());
   return absl::OkStatus();
 }
@@ -172,15 +153,19 @@ absl::Status ServeMetrics(Host& host) {
 }  // namespace
 
 struct Server::Parts {
-  Parts(const ServerOptions& options, const Tokens& tokens, scheduler::MemoryBudget& budget,
-        std::shared_ptr<grpc::ServerCredentials> credentials)
-      : host{options, tokens, budget}, credentials(std::move(credentials)) {}
-  // The registry's own threads may take memory while it is being destroyed.
-  ~Parts() { host.budget.set_reclaim(nullptr); }
+  Parts(const ServerOptions& options, const Tokens& tokens, scheduler::MemoryBudget& budget)
+      : listener(options.max_connections), host{options, tokens, budget} {}
+  ~Parts() {
+    listener.Stop();
+    // The registry's own threads may take memory while it is being destroyed.
+    host.budget.set_reclaim(nullptr);
+  }
 
+  // Ahead of the host, whose metrics read it.
+  Listener listener;
   Host host;
-  std::shared_ptr<grpc::ServerCredentials> credentials;
   ReactorService service{host};
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor;
   std::unique_ptr<grpc::Server> server;
   std::optional<Watchdog> watchdog;
 };
@@ -199,33 +184,39 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(ServerOptions options) {
   VITERBI_ASSIGN_OR_RETURN(const auto credentials, MakeCredentials(options.tls));
 
   std::unique_ptr<Server> server(new Server(options.max_memory_bytes));
-  server->parts_ = std::make_unique<Parts>(options, tokens, server->budget_, credentials);
+  server->parts_ = std::make_unique<Parts>(options, tokens, server->budget_);
   Parts& parts = *server->parts_;
   Host& host = parts.host;
   VITERBI_RETURN_IF_ERROR(OpenRegistry(host));
-  VITERBI_RETURN_IF_ERROR(ServeMetrics(host));
+  VITERBI_RETURN_IF_ERROR(parts.listener.Bind(address));
+  VITERBI_RETURN_IF_ERROR(ServeMetrics(host, parts.listener));
 
   // Never undone: shutting gRPC down takes up to 10 s if any socket has lately been full.
   grpc_init();
   grpc::ServerBuilder builder;
-  ConfigureTransport(builder);
-  builder.AddListeningPort(options.listen, parts.credentials, &address.port);
+  ConfigureTransport(options, builder);
+  parts.acceptor = builder.experimental().AddExternalConnectionAcceptor(
+      grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD, credentials);
   builder.RegisterCallbackGenericService(&parts.service);
   parts.server = builder.BuildAndStart();
-  if (parts.server == nullptr) {
-    return absl::UnavailableError("--listen: cannot listen on " + options.listen +
-                                  "; is the port in use, or the address another machine's?");
-  }
-  server->port_ = address.port;
+  if (parts.server == nullptr) return absl::InternalError("gRPC did not start");
+  parts.listener.Start([&acceptor = *parts.acceptor](int listening_socket, int connection) {
+    grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters accepted;
+    accepted.listener_fd = listening_socket;
+    accepted.fd = connection;
+    acceptor.HandleNewConnection(&accepted);
+  });
   // The watchdog must not wait its turn.
   batch_scheduling.reset();
-  parts.watchdog.emplace(host);
+  parts.watchdog.emplace(host, parts.listener);
   Log(LogLevel::kInfo, "listening on " + address.ToString(),
       {{"workers", std::to_string(options.workers)},
        {"max_memory", jobs::FormatBytes(options.max_memory_bytes)},
        {"store", host.registry->store_description()}});
   return server;
 }
+
+void Server::ReloadTokens() { parts_->host.tokens.Reload(); }
 
 void Server::AnnounceShutdown(const Pause& pause) {
   Host& host = parts_->host;
@@ -256,6 +247,7 @@ bool Server::Drain(const Pause& pause) {
     if (waiting && pause(milliseconds(10))) break;
   }
   for (const auto& call : host.calls.Snapshot()) call->Interrupt(DrainingError());
+  parts_->listener.Stop();
 
   // Past its deadline, Shutdown drops the calls whose clients do not read. It still waits for every
   // handler, and nothing can interrupt one that is inside the store.
@@ -264,7 +256,9 @@ bool Server::Drain(const Pause& pause) {
   const std::future<void> done = shut_down.get_future();
   std::thread(std::move(shut_down)).detach();
   // gRPC cannot take back a write to a full socket, such as that of a suspended client.
-  if (done.wait_for(seconds(1)) != std::future_status::ready) CutConnections(port_);
+  if (done.wait_for(seconds(1)) != std::future_status::ready) {
+    for (const int connection : parts_->listener.Connections()) shutdown(connection, SHUT_RDWR);
+  }
   return done.wait_for(seconds(4)) == std::future_status::ready;
 }
 

@@ -20,6 +20,9 @@ class Server {
   static absl::StatusOr<std::unique_ptr<Server>> Start(ServerOptions options);
   ~Server();
 
+  // Call a few times a second; see Tokens::Reload.
+  void ReloadTokens();
+
   // Turns health to NOT_SERVING, and goes on serving for --drain-delay so that proxies notice.
   void AnnounceShutdown(const Pause& pause);
   // Refuses new calls, gives those in flight --drain-grace to end, and interrupts the rest. False
@@ -33,7 +36,6 @@ class Server {
   explicit Server(size_t max_memory_bytes);
 
   scheduler::MemoryBudget budget_;
-  int port_ = 0;
   std::unique_ptr<Parts> parts_;
 };
 

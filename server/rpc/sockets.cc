@@ -5,26 +5,10 @@
 #include <netdb.h>
 #include <sys/socket.h>
 
-#include <filesystem>
-#include <vector>
-
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 
 namespace viterbi::rpc {
-namespace {
-
-// gRPC does not show its sockets.
-std::vector<int> OpenDescriptors() {
-  std::vector<int> descriptors;
-  std::error_code ignored;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", ignored)) {
-    descriptors.push_back(std::stoi(entry.path().filename()));
-  }
-  return descriptors;
-}
-
-}  // namespace
 
 absl::StatusOr<ListenAddress> ListenAddress::Parse(const std::string& flag,
                                                    const std::string& text) {
@@ -53,9 +37,9 @@ std::string PeerAddress(const std::string& grpc_peer) {
                              {{"%5B", "["}, {"%5D", "]"}, {"%25", "%"}});
 }
 
-std::unordered_map<std::string, uint64_t> BytesReceivedByPeer() {
+std::unordered_map<std::string, uint64_t> BytesReceivedByPeer(std::span<const int> connections) {
   std::unordered_map<std::string, uint64_t> received;
-  for (const int descriptor : OpenDescriptors()) {
+  for (const int descriptor : connections) {
     tcp_info info{};
     socklen_t info_size = sizeof info;
     sockaddr_storage storage{};
@@ -79,19 +63,6 @@ std::unordered_map<std::string, uint64_t> BytesReceivedByPeer() {
     received[name.append(":").append(port)] = info.tcpi_bytes_received;
   }
   return received;
-}
-
-void CutConnections(int port) {
-  for (const int descriptor : OpenDescriptors()) {
-    // An IPv4 address has its port in the same place.
-    sockaddr_in6 local{};
-    socklen_t size = sizeof local;
-    if (getsockname(descriptor, reinterpret_cast<sockaddr*>(&local), &size) == 0 &&
-        (local.sin6_family == AF_INET || local.sin6_family == AF_INET6) &&
-        ntohs(local.sin6_port) == port) {
-      shutdown(descriptor, SHUT_RDWR);
-    }
-  }
 }
 
 }  // namespace viterbi::rpc

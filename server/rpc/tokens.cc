@@ -3,7 +3,11 @@
 #include <openssl/crypto.h>
 
 #include <algorithm>
+#include <filesystem>
+#include <mutex>
+#include <string>
 #include <tuple>
+#include <vector>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -13,6 +17,7 @@
 #include "server/convert/digest.h"
 #include "server/engine/errors.h"
 #include "server/rpc/files.h"
+#include "server/rpc/log.h"
 
 namespace viterbi::rpc {
 namespace {
@@ -21,39 +26,90 @@ std::string HashOf(absl::string_view token) {
   return convert::Sha256({token.data(), token.size()});
 }
 
-}  // namespace
+using Hashes = std::vector<std::string>;
 
-absl::StatusOr<Tokens> Tokens::Load(const TokenSource& decode, const TokenSource& admin) {
-  Tokens tokens;
-  for (const auto& [source, flag, variable, access] :
-       {std::tuple(&decode, "--token-file", "VITERBI_TOKEN", Access::kDecode),
-        std::tuple(&admin, "--admin-token-file", "VITERBI_ADMIN_TOKEN", Access::kAdmin)}) {
-    if (!source->value.empty())
-      VITERBI_RETURN_IF_ERROR(tokens.Add(source->value, variable, access));
-    if (source->file.empty()) continue;
-    const absl::StatusOr<std::string> text = ReadFlagFile(flag, source->file);
-    if (!text.ok()) return text.status();
-    VITERBI_RETURN_IF_ERROR(tokens.Add(*text, flag + (" " + source->file), access));
-  }
-  return tokens;
-}
-
-absl::Status Tokens::Add(std::string_view lines, const std::string& source, Access access) {
-  const size_t earlier = hashes_.size();
-  const absl::string_view text = absl::StripPrefix({lines.data(), lines.size()}, "\xEF\xBB\xBF");
+absl::StatusOr<Hashes> HashLines(absl::string_view text, const std::string& origin) {
+  Hashes hashes;
   int number = 0;
-  for (const absl::string_view line : absl::StrSplit(text, '\n')) {
+  for (const absl::string_view line :
+       absl::StrSplit(absl::StripPrefix(text, "\xEF\xBB\xBF"), '\n')) {
     ++number;
     const absl::string_view token = absl::StripAsciiWhitespace(line);
     if (!std::ranges::all_of(token, absl::ascii_isgraph)) {
       return absl::InvalidArgumentError(absl::StrFormat(
           "%s, line %d: a token is printable ASCII with no spaces, one to a line, saved as UTF-8",
-          source, number));
+          origin, number));
     }
-    if (!token.empty()) hashes_.push_back({HashOf(token), access});
+    if (!token.empty()) hashes.push_back(HashOf(token));
   }
-  if (hashes_.size() == earlier) return absl::InvalidArgumentError(source + " holds no token");
-  return absl::OkStatus();
+  return hashes;
+}
+
+// The tokens of one variable or one file.
+struct Group {
+  absl::StatusOr<Hashes> ReadFile() const {
+    VITERBI_ASSIGN_OR_RETURN(const std::string text, ReadFlagFile(name, path));
+    return HashLines(text, origin());
+  }
+  std::string origin() const { return path.empty() ? name : name + " " + path; }
+
+  Access access;
+  // The variable or the flag.
+  std::string name;
+  std::string path = {};
+  Hashes in_force = {};
+  // What the file gave last, and in how many reads in a row.
+  absl::StatusOr<Hashes> last_read = Hashes();
+  int64_t like_reads = 0;
+};
+
+}  // namespace
+
+struct Tokens::State {
+  // Guards each group's `in_force`.
+  std::mutex mutex;
+  std::vector<Group> groups;
+};
+
+absl::StatusOr<Tokens> Tokens::Load(const TokenSource& decode, const TokenSource& admin) {
+  auto state = std::make_shared<State>();
+  for (const auto& [source, flag, variable, access] :
+       {std::tuple(&decode, "--token-file", "VITERBI_TOKEN", Access::kDecode),
+        std::tuple(&admin, "--admin-token-file", "VITERBI_ADMIN_TOKEN", Access::kAdmin)}) {
+    if (!source->value.empty()) {
+      Group& group = state->groups.emplace_back(Group{access, variable});
+      VITERBI_ASSIGN_OR_RETURN(group.in_force, HashLines(source->value, variable));
+    }
+    if (!source->file.empty()) {
+      Group& group = state->groups.emplace_back(Group{access, flag, source->file});
+      VITERBI_ASSIGN_OR_RETURN(group.in_force, group.ReadFile());
+    }
+  }
+  for (const Group& group : state->groups) {
+    if (group.in_force.empty())
+      return absl::InvalidArgumentError(group.origin() + " holds no token");
+  }
+  return Tokens(state->groups.empty() ? nullptr : state);
+}
+
+void Tokens::Reload() const {
+  if (empty()) return;
+  for (Group& group : state_->groups) {
+    // A pipe can be read only once.
+    std::error_code ignored;
+    if (group.path.empty() || std::filesystem::is_other(group.path, ignored)) continue;
+    const absl::StatusOr<Hashes> read = group.ReadFile();
+    group.like_reads = std::exchange(group.last_read, read) == read ? group.like_reads + 1 : 1;
+    if (group.like_reads != 2) continue;
+    if (!read.ok()) {
+      Log(LogLevel::kWarning, "keeping the earlier tokens",
+          {{"error", static_cast<std::string>(read.status().message())}});
+    } else if (const std::lock_guard lock(state_->mutex); *read != group.in_force) {
+      group.in_force = *read;
+      Log(LogLevel::kInfo, "loaded the tokens",
+          {{"file", group.path}, {"count", std::to_string(read->size())}});
+    }
+  }
 }
 
 absl::Status Tokens::Check(std::string_view header, Access needed) const {
@@ -67,9 +123,11 @@ absl::Status Tokens::Check(std::string_view header, Access needed) const {
   }
   const std::string given = HashOf(absl::StripAsciiWhitespace(text.substr(kScheme.size())));
   Access granted = Access::kPublic;
-  for (const Hash& hash : hashes_) {
-    if (CRYPTO_memcmp(given.data(), hash.sha256.data(), given.size()) == 0) {
-      granted = std::max(granted, hash.access);
+  for (const std::lock_guard lock(state_->mutex); const Group& group : state_->groups) {
+    for (const std::string& hash : group.in_force) {
+      if (CRYPTO_memcmp(given.data(), hash.data(), given.size()) == 0) {
+        granted = std::max(granted, group.access);
+      }
     }
   }
   if (granted >= needed) return absl::OkStatus();

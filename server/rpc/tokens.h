@@ -1,8 +1,8 @@
 #pragma once
 
-#include <string>
+#include <memory>
 #include <string_view>
-#include <vector>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "server/rpc/options.h"
@@ -12,28 +12,30 @@ namespace viterbi::rpc {
 // Who may make a call. Each includes the ones before it.
 enum class Access { kPublic, kDecode, kAdmin };
 
-// The bearer tokens that the server accepts. It keeps only their hashes, and no message holds one.
+// The bearer tokens that the server accepts. No message holds one. Copies share them, and any
+// number of threads may check.
 class Tokens {
  public:
   // A file holds a token on each line, so that a new one can be let in before the old one goes.
   static absl::StatusOr<Tokens> Load(const TokenSource& decode, const TokenSource& admin);
 
-  // With no tokens, everyone has every access.
-  bool empty() const { return hashes_.empty(); }
+  // Reads the files again, and takes up a change once two calls in a row have seen it, since a file
+  // may be half written. An emptied file lets nobody in. One that is unreadable or malformed keeps
+  // its earlier tokens, with a warning. Call from one thread.
+  void Reload() const;
+
+  // True if no tokens were given at the start: everyone then has every access.
+  bool empty() const { return state_ == nullptr; }
 
   // Checks an `authorization` header, in a time that does not depend on the server's tokens.
   // UNAUTHENTICATED (NO_TOKEN, BAD_TOKEN) or PERMISSION_DENIED (ADMIN_TOKEN_NEEDED).
   absl::Status Check(std::string_view header, Access needed) const;
 
  private:
-  struct Hash {
-    std::string sha256;
-    Access access;
-  };
+  struct State;
+  explicit Tokens(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
-  absl::Status Add(std::string_view lines, const std::string& source, Access access);
-
-  std::vector<Hash> hashes_;
+  std::shared_ptr<State> state_;
 };
 
 }  // namespace viterbi::rpc

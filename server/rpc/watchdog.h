@@ -5,11 +5,13 @@
 #include <cstdint>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <utility>
 #include <vector>
 
 #include "server/rpc/host.h"
+#include "server/rpc/listener.h"
 
 namespace viterbi::rpc {
 
@@ -18,10 +20,12 @@ namespace viterbi::rpc {
 //
 // gRPC collects a whole message before it tells anyone the size, so that memory cannot be reserved.
 // Instead the watchdog measures the process. When memory that is not counted takes more than half
-// of what the budget has left, it refuses calls that are in the middle of an upload.
+// of what the budget has left, it refuses calls that are in the middle of an upload. It also ends
+// an upload that has plainly passed --max-message-size, which it can tell if no other call shares
+// the connection.
 class Watchdog {
  public:
-  explicit Watchdog(Host& host);
+  Watchdog(Host& host, Listener& listener);
   ~Watchdog();
 
  private:
@@ -34,20 +38,25 @@ class Watchdog {
     uint64_t first_bytes;
     uint64_t bytes;
     Clock::time_point grew_at;
+    // What it has received while this was its only call. Empty while there are others.
+    std::optional<uint64_t> own_bytes;
   };
   struct Upload;
 
   void Run();
   void EndIdleCalls();
-  bool ShortOfMemory() const;
+  bool ShortOfMemory(size_t uncounted_bytes) const;
   // What the process holds beyond the budget's count and its own size at the start.
   size_t UncountedBytes() const;
   std::vector<Upload> FindUploads();
-  void RefuseUploads();
+  void RefuseOversized(std::vector<Upload>& uploads);
+  void MakeRoom(std::vector<Upload> uploads);
 
   Host& host_;
+  Listener& listener_;
   const size_t baseline_bytes_;
-  // The reads that were in progress when uploads were last looked for.
+  // When uploads were last looked for, and the reads that were then in progress.
+  Clock::time_point inspected_at_;
   std::map<Read, Progress> reads_;
   // The least resident memory since uploads were last looked for.
   size_t inspected_bytes_ = 0;

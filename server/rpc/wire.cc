@@ -2,6 +2,7 @@
 
 #include <google/protobuf/arena.h>
 #include <google/protobuf/io/zero_copy_stream.h>
+#include <google/protobuf/message.h>
 
 #include <algorithm>
 #include <functional>
@@ -11,6 +12,7 @@
 
 #include "server/jobs/memory_account.h"
 #include "server/rpc/errors.h"
+#include "server/rpc/unknown_fields.h"
 
 namespace viterbi::rpc {
 namespace {
@@ -58,11 +60,15 @@ absl::Status Parse(grpc::ByteBuffer& bytes, google::protobuf::MessageLite& messa
                    engine::Reservation& memory, const scheduler::Work& work) {
   const size_t size = bytes.Length();
   const google::protobuf::Arena& arena = *message.GetArena();
-  // The text of strings is not on the arena, and a long one is copied as it grows.
-  VITERBI_RETURN_IF_ERROR(memory.Resize(2 * size));
+  // Up to this size, the worst that a message can become is about a call's own overhead.
+  constexpr size_t kHarmlessBytes = 1024;
+  const auto& type = *static_cast<google::protobuf::Message&>(message).GetDescriptor();
+  const size_t off_arena = size + (size > kHarmlessBytes ? UnknownFieldBytes(bytes, type) : 0);
+  // The text of strings is not on the arena either, and a long one is copied as it grows.
+  VITERBI_RETURN_IF_ERROR(memory.Resize(size + off_arena));
   absl::Status status;
   const auto may_go_on = [&] {
-    status = memory.Resize(2 * size + arena.SpaceAllocated());
+    status = memory.Resize(size + off_arena + arena.SpaceAllocated());
     status.Update(work.status());
     return status.ok();
   };
@@ -78,7 +84,7 @@ absl::Status Parse(grpc::ByteBuffer& bytes, google::protobuf::MessageLite& messa
     return RequestError("the message is not a valid " + std::string(message.GetTypeName()) +
                         ": its bytes are malformed, or a string in it is not UTF-8");
   }
-  return memory.Resize(size + arena.SpaceAllocated());
+  return memory.Resize(off_arena + arena.SpaceAllocated());
 }
 
 absl::Status Serialize(const google::protobuf::MessageLite& message, grpc::ByteBuffer& bytes,

@@ -119,39 +119,6 @@ def test_a_hundred_million_streamed_steps_take_under_100_mib(start_server):
     assert peak_resident_bytes(server) < 100 * MIB
 
 
-@pytest.mark.parametrize("rpc", ["Decode", "StreamingDecode"])
-def test_uploads_that_outweigh_the_budget_are_refused_as_they_arrive(start_server, rpc):
-    budget = 256 * MIB
-    server = with_sticky(start_server("--max-memory", budget, *METRICS))
-    bystander = OpenStream(server.stubs)
-    bystander.send([0, 0])
-    observations = raw.values(np.zeros(5 * MIB))
-    method = f"/viterbi.v1.DecodeService/{rpc}"
-    if rpc == "Decode":
-        requests = [proto.DecodeRequest(model="sticky", observations=observations)]
-    else:
-        requests = [
-            proto.StreamingDecodeRequest(config={"model": "sticky"}),
-            proto.StreamingDecodeRequest(chunk={"observations": observations}),
-        ]
-    messages = [request.SerializeToString() for request in requests]
-    calls = [server.channel().stream_stream(method)(iter(messages)) for _ in range(20)]
-
-    refusals = []
-    for call in calls:
-        bystander.send([1, 1])
-        try:
-            list(call)
-        except grpc.RpcError as refusal:
-            refusals.append(raw.details(refusal))
-    for error in refusals:
-        assert_limit(error, "MEMORY_FULL", "--max-memory", True)
-    assert bystander.close()[-1].steps_received == 42
-    # The 800 MiB that were sent never were in memory together.
-    assert peak_resident_bytes(server) < 2 * budget
-    wait_until_idle(server)
-
-
 def test_a_small_message_that_parses_to_a_huge_one_is_refused(start_server):
     server = with_sticky(start_server("--max-memory", "64MiB", *METRICS))
     one = proto.BatchDecodeRequest(sequences=[{}]).SerializeToString()

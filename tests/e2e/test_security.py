@@ -93,6 +93,29 @@ def test_a_token_file_may_hold_several_and_come_from_windows(start_server, tmp_p
     assert failure(stubs.Decode, TINY, **bearer("")).code == 16
 
 
+def test_a_token_file_takes_effect_as_it_changes(start_server, tmp_path):
+    file = tmp_path / "admin"
+    file.write_text("old\n")
+    server = start_server("--admin-token-file", file)
+    stubs = server.stubs
+    raw.register(stubs, "sticky", STICKY, **bearer("old"))
+
+    file.write_text("new\nspare\n")
+    server.wait_for_log('loaded the tokens.*count="2"')
+    assert decodes_tiny(stubs, **bearer("new"))
+    assert failure(stubs.Decode, TINY, **bearer("old")).reason == "BAD_TOKEN"
+
+    file.write_text("Bearer secret\n")
+    server.wait_for_log("keeping the earlier tokens.*line 1")
+    assert decodes_tiny(stubs, **bearer("new"))
+    assert "secret" not in server.log
+
+    file.write_text("")
+    server.wait_for_log('loaded the tokens.*count="0"')
+    assert failure(stubs.Decode, TINY, **bearer("new")).reason == "BAD_TOKEN"
+    assert failure(stubs.Decode, TINY).reason == "NO_TOKEN"
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [

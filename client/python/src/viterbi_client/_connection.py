@@ -28,6 +28,8 @@ _CHANNEL_OPTIONS = [
     ("grpc.max_reconnect_backoff_ms", 1000),
     ("grpc.keepalive_time_ms", 30_000),
     ("grpc.http2.max_pings_without_data", 0),
+    # Hangs up before the server does, which would make gRPC print a line.
+    ("grpc.client_idle_timeout_ms", 300_000),
     # A new client must not inherit another one's wait to reconnect.
     ("grpc.use_local_subchannel_pool", 1),
 ]

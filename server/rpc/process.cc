@@ -1,0 +1,37 @@
+#include "server/rpc/process.h"
+
+#include <malloc.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+
+#include "absl/synchronization/mutex.h"
+#include "server/rpc/library_log.h"
+
+namespace viterbi::rpc {
+
+void ConfigureLibraries(size_t max_memory_bytes) {
+  // Debian builds Abseil with a deadlock detector that slows every lock in gRPC and can abort.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+  CaptureLibraryLogs();
+
+  // Faulting fresh pages in costs more than decoding them, so keep some that are freed, but little
+  // beside the budget.
+  const size_t kept_bytes = std::clamp<size_t>(max_memory_bytes / 64, 1 << 20, 64 << 20);
+  mallopt(M_MMAP_THRESHOLD, static_cast<int>(kept_bytes / 2));
+  mallopt(M_TRIM_THRESHOLD, static_cast<int>(kept_bytes));
+}
+
+size_t RaiseFileLimit() {
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  const rlimit raised = {files.rlim_max, files.rlim_max};
+  return setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : files.rlim_cur;
+}
+
+void BatchScheduling::Change(int from, int to) {
+  const sched_param no_priority{};
+  if (sched_getscheduler(0) == from) sched_setscheduler(0, to, &no_priority);
+}
+
+}  // namespace viterbi::rpc
