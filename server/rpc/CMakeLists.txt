@@ -7,8 +7,8 @@ viterbi_library(viterbi_rpc
                         nlohmann_json::nlohmann_json OpenSSL::SSL prometheus-cpp::pull
                         spdlog::spdlog)
 if(gRPC_VERSION VERSION_GREATER_EQUAL 1.65)
-  set_source_files_properties(library_log.cc PROPERTIES COMPILE_DEFINITIONS
-                                                        VITERBI_GRPC_LOGS_TO_ABSEIL)
+  set_source_files_properties(library_log.cc tls.cc PROPERTIES COMPILE_DEFINITIONS
+                                                               VITERBI_RECENT_GRPC)
   target_link_libraries(viterbi_rpc PRIVATE absl::log_globals absl::log_initialize
                                             absl::log_sink_registry)
 endif()

@@ -4,7 +4,7 @@
 
 #include "server/rpc/log.h"
 
-#ifdef VITERBI_GRPC_LOGS_TO_ABSEIL
+#ifdef VITERBI_RECENT_GRPC
 #include "absl/log/globals.h"
 #include "absl/log/initialize.h"
 #include "absl/log/log_sink_registry.h"
@@ -28,7 +28,7 @@ void Forward(std::string_view message, std::string_view file, bool error, bool f
 
 }  // namespace
 
-#ifdef VITERBI_GRPC_LOGS_TO_ABSEIL
+#ifdef VITERBI_RECENT_GRPC
 
 void CaptureLibraryLogs() {
   struct Sink final : absl::LogSink {

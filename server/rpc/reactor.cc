@@ -31,7 +31,7 @@ grpc::Status ToGrpcStatus(const v1::Error& error) {
   v1::StatusDetails details;
   details.set_code(error.code());
   details.set_message(error.message());
-  details.add_details()->PackFrom(error);
+  if (!details.add_details()->PackFrom(error)) details.clear_details();
   return {static_cast<grpc::StatusCode>(error.code()), error.message(),
           details.SerializeAsString()};
 }

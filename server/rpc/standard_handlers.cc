@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "grpc/health/v1/health.pb.h"
@@ -65,7 +66,7 @@ ServerReflectionResponse Reflect(const ServerReflectionRequest& request) {
     file = pool.FindFileByName(request.file_by_filename());
   } else if (request.has_file_containing_symbol()) {
     // A method is found only once its service's file is built.
-    for (const char* service : kServices) pool.FindServiceByName(service);
+    for (const char* service : kServices) std::ignore = pool.FindServiceByName(service);
     file = pool.FindFileContainingSymbol(request.file_containing_symbol());
   }
 

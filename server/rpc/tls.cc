@@ -71,7 +71,12 @@ absl::Status CheckPems(const Pems& pems, const TlsOptions& paths) {
 // gRPC's own file watcher fails every handshake while a renewal is half written.
 class ReloadingCredentials final : public grpc::ServerCredentials {
  public:
+#ifdef VITERBI_RECENT_GRPC
+  explicit ReloadingCredentials(TlsOptions paths)
+      : ServerCredentials(nullptr), paths_(std::move(paths)) {}
+#else
   explicit ReloadingCredentials(TlsOptions paths) : paths_(std::move(paths)) {}
+#endif
 
   void SetAuthMetadataProcessor(const std::shared_ptr<grpc::AuthMetadataProcessor>&) override {}
 

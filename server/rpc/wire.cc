@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <functional>
 #include <limits>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -97,7 +98,7 @@ absl::Status Serialize(const google::protobuf::MessageLite& message, grpc::ByteB
   }
   VITERBI_RETURN_IF_ERROR(memory.Resize(size));
   grpc_slice filled = grpc_slice_malloc(size);
-  message.SerializeWithCachedSizesToArray(GRPC_SLICE_START_PTR(filled));
+  std::ignore = message.SerializeWithCachedSizesToArray(GRPC_SLICE_START_PTR(filled));
   const grpc::Slice slice(filled, grpc::Slice::STEAL_REF);
   grpc::ByteBuffer(&slice, 1).Swap(&bytes);
   return absl::OkStatus();
