@@ -7,6 +7,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/time/time.h"
 
 namespace viterbi::cli {
@@ -32,6 +33,14 @@ inline CLI::Option* AddList(CLI::App& command, const std::string& flag,
       ->delimiter(',')
       ->allow_extra_args(false)
       ->type_name("A,B");
+}
+
+// Declares --plot. Insisting on ".svg" keeps `--plot data.csv` from destroying a data file.
+inline CLI::Option* AddPlot(CLI::App& command, std::string& target, const std::string& help) {
+  const auto check = [](const std::string& path) -> std::string {
+    return absl::EndsWithIgnoreCase(path, ".svg") ? "" : "give a file name that ends in .svg";
+  };
+  return command.add_option("--plot", target, help)->check(check)->type_name("OUT.svg");
 }
 
 // Declares a flag that takes a time with its unit, from `least` up to a year.

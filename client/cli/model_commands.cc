@@ -15,11 +15,6 @@
 namespace viterbi::cli {
 namespace {
 
-absl::Status Print(std::string_view text) {
-  Stdout out;
-  return (out << text).Flush();
-}
-
 absl::StatusOr<std::string> ReadModelFile(const std::string& path, size_t max_bytes) {
   VITERBI_ASSIGN_OR_RETURN(const auto source, Source::Open(path));
   source->BeginText();

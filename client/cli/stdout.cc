@@ -32,6 +32,11 @@ void Stdout::MakeRoom(size_t bytes) {
   if (buffer_.size() < bytes) buffer_.resize(bytes);
 }
 
+absl::Status Print(std::string_view text) {
+  Stdout out;
+  return (out << text).Flush();
+}
+
 void Tell(std::string_view message) {
   // A progress bar may be on the line.
   std::fprintf(stderr, "%sviterbi: %s\n", isatty(STDERR_FILENO) != 0 ? "\r\x1b[K" : "",

@@ -49,6 +49,9 @@ class Stdout {
   absl::Status status_;
 };
 
+// Writes `text` to stdout at once.
+absl::Status Print(std::string_view text);
+
 // Writes "viterbi: MESSAGE" to stderr.
 void Tell(std::string_view message);
 

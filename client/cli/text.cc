@@ -87,15 +87,6 @@ std::string QuotedList(std::span<const std::string> texts) {
   return list;
 }
 
-std::string EscapeXml(std::string_view text) {
-  std::string out;
-  for (const char c : EscapeMessage(text)) {
-    const bool markup = c == '<' || c == '>' || c == '&' || c == '"' || c == '\'';
-    out += markup ? fmt::format("&#{};", static_cast<int>(c)) : std::string(1, c);
-  }
-  return out;
-}
-
 std::string JsonString(std::string_view text) {
   std::string valid;
   ForEachCodePoint(text, [&](int32_t code, std::string_view bytes) {
@@ -110,6 +101,13 @@ std::string JsonString(std::string_view text) {
 int CodePointSize(std::string_view text) {
   int32_t code = 0;
   return std::max<ssize_t>(utf8proc_iterate(Bytes(text), std::ssize(text), &code), 0);
+}
+
+int AccentSize(std::string_view text) {
+  if (text.empty() || *Bytes(text) < 0x80) return 0;
+  int32_t code = 0;
+  const int size = utf8proc_iterate(Bytes(text), std::ssize(text), &code);
+  return size > 0 && utf8proc_get_property(code)->combining_class != 0 ? size : 0;
 }
 
 bool IsUtf8(std::string_view text) {

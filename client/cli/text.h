@@ -22,13 +22,13 @@ std::string Quoted(std::string_view text);
 std::string QuotedList(std::span<const std::string> texts);
 // For a whole message, whose backslashes stay as they are.
 std::string EscapeMessage(std::string_view text);
-// For XML content or a quoted attribute.
-std::string EscapeXml(std::string_view text);
 // A JSON string, with its quotes.
 std::string JsonString(std::string_view text);
 
 // The bytes of the code point that starts `text`, or 0 if that is not UTF-8.
 int CodePointSize(std::string_view text);
+// Likewise, but 0 unless it is a mark that combines with the letter before it.
+int AccentSize(std::string_view text);
 bool IsUtf8(std::string_view text);
 // At most `code_points` of `text`, with "…" if it was longer.
 std::string Shortened(std::string_view text, int code_points);

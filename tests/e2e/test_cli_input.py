@@ -39,6 +39,7 @@ MODELS = {
     "dna": spelling(list("ACGT"), missing_symbols=["N"]),
     "dice": spelling(list("123")),
     "letters": spelling(["a", " ", "é", "字"]),
+    "kana": spelling(["?", "か", "が"], unknown_symbol="?"),
     "tagger": spelling(["<unk>", "the", "dog", ",", '"', "#"], unknown_symbol="<unk>"),
     "indices": memoryless(3, categorical={"probabilities": np.eye(3)}),
 }
@@ -179,6 +180,7 @@ READINGS = [
     ("indices", "obs\n2\n0\n", [], [[2, 0]]),
     ("indices", npy(np.array([2, 0])), [], [[2, 0]]),
     ("letters", "a 字e\u0301é\n", [], [[0, 1, 3, 2, 2]]),
+    ("kana", "かか\u3099が\n", [], [[1, 2, 2]]),
     ("tagger", 'the 3 dog , " cat\n', [], [[1, 0, 2, 3, 4, 0]]),
     ("tagger", 'the\tDT\n"\tQ\n#\tX\ncat\tNN\n', ["--columns", 1], [[1, 4, 5, 0]]),
     ("tagger", "the\tDT\n,\t,\ndog\tNN\n", ["--carry", 1], [[1, 3, 2]]),

@@ -3,20 +3,17 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <cerrno>
-#include <cstring>
-#include <filesystem>
 #include <optional>
 #include <thread>
 #include <utility>
 
-#include "absl/strings/match.h"
 #include "client/cli/decode/progress.h"
 #include "client/cli/decode/receiver.h"
 #include "client/cli/decode/sender.h"
 #include "client/cli/input/open.h"
 #include "client/cli/input/source.h"
 #include "client/cli/model_reference.h"
+#include "client/cli/svg.h"
 #include "common/status_macros.h"
 
 namespace viterbi::cli {
@@ -78,15 +75,6 @@ absl::StatusOr<std::vector<std::unique_ptr<Writer>>> MakeWriters(const WriterSet
   return writers;
 }
 
-// Before the work, not after it.
-absl::Status CheckWritable(const std::string& path) {
-  const std::string folder = std::filesystem::path(path).replace_filename(".");
-  if (access(path.c_str(), W_OK) == 0 || (errno == ENOENT && access(folder.c_str(), W_OK) == 0)) {
-    return absl::OkStatus();
-  }
-  return absl::DataLossError(fmt::format("cannot write {}: {}", path, std::strerror(errno)));
-}
-
 void Summarize(const Totals& totals, const DecodeOptions& options) {
   for (const std::string& note : totals.notes) Tell("note: " + note);
   if (totals.steps == 0 && totals.failed_sequences == 0) Tell("note: the input holds no steps");
@@ -125,10 +113,6 @@ std::string ReconcileFlags(DecodeOptions& options) {
     return "--bin-size, --offset, --chrom and --labels need --format bed";
   }
   if (!jsonl && output.updates) return "--updates needs --format jsonl";
-  // It also keeps `--plot data.csv` from destroying a data file.
-  if (!output.plot_file.empty() && !absl::EndsWithIgnoreCase(output.plot_file, ".svg")) {
-    return "--plot takes a file name that ends in .svg";
-  }
   output.updates |= jsonl && output.provisional;
   return "";
 }
@@ -147,7 +131,7 @@ absl::Status RunDecode(const client::Client& client, const DecodeOptions& option
   // Rows on the terminal show progress by themselves, and a bar would garble them.
   if (!options.quiet && isatty(STDERR_FILENO) != 0 && isatty(STDOUT_FILENO) == 0) {
     progress.emplace([&]() -> ProgressBar::Reading {
-      return {totals.steps, input->source->file_bytes_read(), input->source->file_bytes()};
+      return {totals.steps, input->source->file().bytes_read(), input->source->file().size()};
     });
   }
   std::thread([input] { input->sender->Run(); }).detach();

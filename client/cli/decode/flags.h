@@ -59,8 +59,7 @@ inline void AddDecodeFlags(CLI::App& command, DecodeOptions& options) {
   command.add_flag("--names", output.names, "In JSON lines, give the states' names too");
   command.add_flag("--updates", output.updates,
                    "In JSON lines, write a line as steps settle instead of one per sequence");
-  command.add_option("--plot", output.plot_file, "Draw the observations over the decoded states")
-      ->type_name("OUT.svg");
+  AddPlot(command, output.plot_file, "Draw the observations over the decoded states");
   command.add_flag("-q,--quiet", options.quiet, "No progress bar, notes or summary on stderr");
 
   command.option_defaults()->group("BED");

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "client/cli/input/values.h"
+#include "client/cli/model_reference.h"
 #include "common/status_macros.h"
 
 namespace viterbi::cli {
@@ -29,14 +30,6 @@ int64_t BlockSteps(const Sender::Setup& setup) {
                    setup.max_message_bytes / 4 / (row_bytes + constraint_bytes)}));
 }
 
-// Every call goes to the version whose names were used to read the file.
-template <typename Request>
-void Pin(const v1::ModelInfo& model, Request& request) {
-  request.set_model(model.name());
-  request.set_version(model.version());
-  request.set_digest(model.digest());
-}
-
 // A lone sequence goes by Decode, which may spread it over the server's workers.
 absl::StatusOr<v1::BatchDecodeResponse> Call(const client::Client& client,
                                              v1::BatchDecodeRequest batch) {
@@ -44,7 +37,6 @@ absl::StatusOr<v1::BatchDecodeResponse> Call(const client::Client& client,
   if (batch.sequences_size() != 1) return client.BatchDecode(batch);
   v1::DecodeRequest request;
   request.set_model(batch.model());
-  request.set_version(batch.version());
   request.set_digest(batch.digest());
   request.mutable_options()->Swap(batch.mutable_options());
   request.mutable_observations()->Swap(batch.mutable_sequences(0)->mutable_observations());
@@ -155,7 +147,7 @@ void Sender::AddToBatch(Block sequence) {
 
 void Sender::FlushBatch() {
   if (batch_.empty()) return;
-  Pin(setup_.model, request_);
+  request_.MergeFrom(PinnedTo<v1::BatchDecodeRequest>(setup_.model));
   v1::DecodeOptions& options = *request_.mutable_options();
   options.set_path_format(v1::PATH_FORMAT_PACKED);
   options.set_n_best(output_.n_best);
@@ -191,8 +183,7 @@ void Sender::SendChunk(Block block) {
 
 void Sender::OpenStream() {
   FlushBatch();
-  v1::StreamConfig config;
-  Pin(setup_.model, config);
+  auto config = PinnedTo<v1::StreamConfig>(setup_.model);
   config.set_path_format(v1::PATH_FORMAT_PACKED);
   config.mutable_constraints()->Add(setup_.constraints.begin(), setup_.constraints.end());
   config.set_provisional(output_.provisional);

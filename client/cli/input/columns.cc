@@ -6,8 +6,7 @@
 #include <map>
 #include <set>
 
-#include "absl/strings/ascii.h"
-#include "client/cli/input/numbers.h"
+#include "client/cli/input/unnamed_columns.h"
 #include "client/cli/text.h"
 #include "common/status_macros.h"
 
@@ -42,8 +41,7 @@ absl::Status Refuse(const std::string& message) { return absl::InvalidArgumentEr
 
 class Assigner {
  public:
-  Assigner(const TableHead& head, const Symbols* symbols)
-      : head_(head), header_(head.header), symbols_(symbols) {}
+  explicit Assigner(const TableHead& head) : head_(head), header_(head.header) {}
 
   // Names win over numbers, and "3-9" is a range of numbers.
   absl::StatusOr<Columns> Resolve(const std::vector<std::string>& names,
@@ -60,7 +58,8 @@ class Assigner {
       const int64_t first = ParseIndex(name.substr(0, dash)).value_or(0);
       const int64_t last = ParseIndex(name.substr(dash + 1)).value_or(0);
       if (first < 1 || last < first || last > static_cast<int64_t>(head_.width)) {
-        return Refuse(fmt::format("{}: no column {}; {}", flag, Quoted(name), Describe()));
+        return Refuse(
+            fmt::format("{}: no column {}; {}", flag, Quoted(name), DescribeColumns(head_)));
       }
       for (int64_t number = first; number <= last; ++number) columns.push_back(number - 1);
     }
@@ -119,7 +118,7 @@ class Assigner {
       return Refuse(fmt::format(
           "no column for the model's {}; {}. Choose columns with --columns, or do without a "
           "feature with --missing-features",
-          QuotedList(absent), Describe()));
+          QuotedList(absent), DescribeColumns(head_)));
     }
     if (std::set(columns.begin(), columns.end()).size() < columns.size()) {
       return Refuse("two features match one column; choose columns with --columns");
@@ -127,116 +126,7 @@ class Assigner {
     return columns;
   }
 
-  // With no names to go by: the columns that have no other role, less those that cannot be meant.
-  absl::StatusOr<Columns> Remaining(const ColumnRoles& roles, size_t wanted) const {
-    Columns columns;
-    for (size_t column = 0; column < head_.width; ++column) {
-      const bool index = !head_.header.empty() && (head_.header[column].empty() ||
-                                                   head_.header[column].starts_with("Unnamed: "));
-      if (!index && column != roles.sequence && column != roles.constraint) {
-        columns.push_back(column);
-      }
-    }
-    const auto drop_if_spare = [&](auto unwanted) {
-      Columns kept = columns;
-      if (columns.size() > wanted) std::erase_if(kept, unwanted);
-      if (kept.size() >= wanted) columns = kept;
-    };
-    // Leaving out observations that are written oddly would put years or ids in their place.
-    const bool has_counter = std::ranges::any_of(columns, [&](size_t column) {
-      return IsCounter(column) && std::ranges::count(roles.carried, column) == 0;
-    });
-    drop_if_spare([&](size_t column) {
-      return !MayHoldValues(column) && !NearlyHoldsValues(column) &&
-             (!has_counter || symbols_ != nullptr || IsBlank(column));
-    });
-    // Day numbers could pass for symbol indices.
-    drop_if_spare([&](size_t column) { return symbols_ != nullptr && !HoldsNames(column); });
-    // The observations themselves may be carried too.
-    drop_if_spare([&](size_t column) {
-      return std::ranges::count(roles.carried, column) > 0 && CountsUp(column);
-    });
-    if (columns.size() == wanted) return columns;
-    if (columns.size() < wanted) {
-      return Refuse(fmt::format("the model takes {} columns, but {}", wanted, Describe()));
-    }
-    std::string_view other_way;
-    if (wanted == 1 && head_.header.empty()) {
-      other_way = symbols_ == nullptr && head_.separator == ',' && head_.width == 2
-                      ? ", or pass --decimal comma if these are decimal commas"
-                      : ", or pass --split lines if each line is a sequence";
-    }
-    return Refuse(fmt::format("the model takes {} column{}, but {}. Choose with --columns{}",
-                              wanted, wanted == 1 ? "" : "s", Describe(), other_way));
-  }
-
  private:
-  bool MayHoldValues(size_t column) const {
-    size_t values = 0;
-    size_t others = 0;
-    for (const std::vector<std::string>& row : head_.rows) {
-      const std::string& cell = row[column];
-      if (IsMissingWord(cell)) continue;
-      const bool value =
-          symbols_ != nullptr ? symbols_->Find(cell).has_value() : LooksLikeNumber(cell);
-      ++(value ? values : others);
-    }
-    // A named column that is empty so far may fill up later.
-    if (values + others == 0) return !head_.header.empty() || column + 1 < head_.width;
-    return symbols_ != nullptr ? values > others : values > 0;
-  }
-
-  // "$12", "12%", "12 kg" and "[12", or "Walk" for "walk".
-  bool NearlyHoldsValues(size_t column) const {
-    const auto filled = std::ranges::find_if(
-        head_.rows, [&](const auto& row) { return !IsMissingWord(row[column]); });
-    if (filled == head_.rows.end()) return false;
-    std::string_view cell = (*filled)[column];
-    if (symbols_ != nullptr) return !symbols_->has_unknown() && symbols_->Resembles(cell);
-    while (!cell.empty() && cell.front() != '#' && !absl::ascii_isalnum(cell.front())) {
-      cell.remove_prefix(1);
-    }
-    const size_t end = std::min(cell.find_first_not_of("0123456789.,"), cell.size());
-    const std::string_view unit = Trimmed(cell.substr(end));
-    // Dates and times go on with more numbers, where a unit has at most a power.
-    const int digits = std::ranges::any_of(unit, absl::ascii_islower) ? 1 : 0;
-    return LooksLikeNumber(cell.substr(0, end)) && unit.find_first_of(" :") == unit.npos &&
-           std::ranges::count_if(unit, absl::ascii_isdigit) <= digits && !unit.starts_with('-');
-  }
-
-  bool IsBlank(size_t column) const {
-    return std::ranges::all_of(head_.rows,
-                               [&](const auto& row) { return IsMissingWord(row[column]); });
-  }
-
-  // Rises in every row, for too long to be chance.
-  bool IsCounter(size_t column) const {
-    const auto same = [&](const auto& a, const auto& b) { return a[column] == b[column]; };
-    return head_.rows.size() >= 8 && CountsUp(column) &&
-           std::ranges::adjacent_find(head_.rows, same) == head_.rows.end();
-  }
-
-  bool HoldsNames(size_t column) const {
-    return 2 * std::ranges::count_if(
-                   head_.rows,
-                   [&](const auto& row) { return symbols_->FindName(row[column]).has_value(); }) >
-           std::ssize(head_.rows);
-  }
-
-  // As years, timestamps and ids do.
-  bool CountsUp(size_t column) const {
-    const auto number = [&](const auto& row) { return ParsePlainNumber(row[column]); };
-    return std::ranges::all_of(head_.rows,
-                               [&](const auto& row) { return number(row).has_value(); }) &&
-           std::ranges::is_sorted(head_.rows, {}, number);
-  }
-
-  std::string Describe() const {
-    if (!head_.header.empty()) return "the file's columns are " + QuotedList(head_.header);
-    return fmt::format("the file has {} column{} and no header", head_.width,
-                       head_.width == 1 ? "" : "s");
-  }
-
   static absl::Status Twice(const std::string& name, const Columns& found) {
     return Refuse(fmt::format("columns {} and {} are both called {}; choose by number",
                               found[0] + 1, found[1] + 1, Quoted(name)));
@@ -244,7 +134,6 @@ class Assigner {
 
   const TableHead& head_;
   const NameIndex header_;
-  const Symbols* symbols_;
 };
 
 // pandas' names for columns that have none.
@@ -280,7 +169,7 @@ absl::StatusOr<Layout> ExpectedLayout(const v1::GetModelResponse& model,
 absl::StatusOr<ColumnRoles> AssignColumns(const TableHead& head, const v1::GetModelResponse& model,
                                           const Symbols* symbols, const InputOptions& options,
                                           Layout& layout) {
-  const Assigner assigner(head, symbols);
+  const Assigner assigner(head);
   ColumnRoles roles;
   // As with text and tokens, "symbol" stands for the observation, unless a column has that name.
   const bool carries_symbol = symbols != nullptr &&
@@ -309,7 +198,7 @@ absl::StatusOr<ColumnRoles> AssignColumns(const TableHead& head, const v1::GetMo
     observed = assigner.Named(states);
   }
   if (!observed.ok() && options.columns.empty() && (!by_name || IsNumbered(head.header))) {
-    observed = assigner.Remaining(roles, layout.columns.size());
+    observed = PickUnnamedColumns(head, symbols, roles, layout.columns.size());
   }
   VITERBI_ASSIGN_OR_RETURN(roles.observed, std::move(observed));
 
@@ -322,11 +211,6 @@ absl::StatusOr<ColumnRoles> AssignColumns(const TableHead& head, const v1::GetMo
     layout.carried = options.carry;
   }
   return roles;
-}
-
-std::string ColumnName(const TableHead& head, size_t column) {
-  const bool named = !head.header.empty() && !head.header[column].empty();
-  return named ? head.header[column] : fmt::format("column {}", column + 1);
 }
 
 }  // namespace viterbi::cli

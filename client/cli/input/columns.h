@@ -33,7 +33,4 @@ absl::StatusOr<ColumnRoles> AssignColumns(const TableHead& head, const v1::GetMo
                                           const Symbols* symbols, const InputOptions& options,
                                           Layout& layout);
 
-// A column's name in the header, or "column N" with N from 1.
-std::string ColumnName(const TableHead& head, size_t column);
-
 }  // namespace viterbi::cli

@@ -3,9 +3,11 @@
 #include <fast_float/fast_float.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cstdint>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "client/cli/text.h"
 
@@ -21,14 +23,10 @@ bool ParseWhole(std::string_view text, char decimal_mark, double& value) {
 
 // Several times quicker than the general routine, on the commonest cells.
 bool ParseDigits(std::string_view text, double& value) {
-  if (text.empty() || text.size() > 8) return false;
   uint32_t whole = 0;
-  for (const char c : text) {
-    if (c < '0' || c > '9') return false;
-    whole = whole * 10 + (c - '0');
-  }
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), whole);
   value = whole;
-  return true;
+  return error == std::errc() && end == text.end();
 }
 
 // Removes `group` from "1,234,567.5", but only where it really stands between thousands.
@@ -60,6 +58,8 @@ std::optional<double> ParseWritten(std::string_view cell, DecimalMark mark) {
       ParseWhole(text, point ? '.' : ',', value)) {
     return value;
   }
+  if (absl::EqualsIgnoreCase(text, "true")) return 1;
+  if (absl::EqualsIgnoreCase(text, "false")) return 0;
   return std::nullopt;
 }
 
@@ -74,14 +74,13 @@ bool IsMissingWord(std::string_view text) {
 
 std::optional<double> ParsePlainNumber(std::string_view text) {
   double value = 0;
-  if (ParseDigits(text, value) || ParseWhole(text, '.', value)) return value;
+  if (ParseWhole(text, '.', value)) return value;
   return std::nullopt;
 }
 
 bool LooksLikeNumber(std::string_view text) {
   return ParsePlainNumber(text) || ParseWritten(text, DecimalMark::kPoint) ||
-         ParseWritten(text, DecimalMark::kComma) || text == "True" || text == "False" ||
-         text == "TRUE" || text == "FALSE" || text == "true" || text == "false";
+         ParseWritten(text, DecimalMark::kComma);
 }
 
 Numbers::Numbers(const InputOptions& options, bool semicolons)
@@ -125,10 +124,7 @@ std::optional<double> Numbers::ReadUnusual(std::string_view cell) {
     mark_ = DecimalMark::kPoint;
   }
   if (mark_ == DecimalMark::kAuto && cell.find(',') != std::string_view::npos) return std::nullopt;
-  if (const auto written = ParseWritten(cell, mark_)) return written;
-  const std::string word = absl::AsciiStrToLower(std::string(cell));
-  if (word == "true" || word == "false") return word == "true" ? 1 : 0;
-  return std::nullopt;
+  return ParseWritten(cell, mark_);
 }
 
 std::string Numbers::Explain(std::string_view cell) const {

@@ -1,18 +1,13 @@
 #include "client/cli/input/source.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <poll.h>
-#include <sys/stat.h>
-#include <unistd.h>
-#include <zlib.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "client/cli/text.h"
+#include "common/status_macros.h"
 
 namespace viterbi::cli {
 namespace {
@@ -23,88 +18,20 @@ constexpr size_t kSampleLines = 200;
 // Long enough for `zcat` to refill the pipe, short enough for a live feed.
 constexpr std::chrono::milliseconds kPatience(5);
 
-absl::Status Unreadable(const std::string& why) { return absl::InvalidArgumentError(why); }
-
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Source>> Source::Open(const std::string& path) {
-  const int descriptor = path == "-" ? STDIN_FILENO : open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return Unreadable(std::strerror(errno));
-  std::unique_ptr<Source> source(new Source(descriptor));
-
-  struct stat about = {};
-  if (fstat(descriptor, &about) == 0 && S_ISREG(about.st_mode)) source->file_bytes_ = about.st_size;
+  std::unique_ptr<Source> source(new Source);
+  VITERBI_RETURN_IF_ERROR(source->file_.Open(path));
   std::string name = path == "-" ? "stdin" : path.substr(path.rfind('/') + 1);
   if (absl::AsciiStrToLower(name).ends_with(".gz")) name.resize(name.size() - 3);
   const size_t dot = std::min(name.rfind('.'), name.size());
   source->stem_ = name.substr(0, dot);
   source->extension_ = absl::AsciiStrToLower(name.substr(dot));
 
-  // zlib's own gzread would wait for a full buffer, which stalls a live pipe.
-  if (source->FillTo(1) && source->buffered()[0] == '\x1f' && source->FillTo(2) &&
-      source->buffered()[1] == '\x8b') {
-    source->compressed_.swap(source->buffer_);
-    source->inflater_ = std::make_unique<z_stream>();
-    source->inflater_->next_in = reinterpret_cast<Bytef*>(source->compressed_.data());
-    source->inflater_->avail_in = std::exchange(source->end_, 0);
-    if (inflateInit2(source->inflater_.get(), MAX_WBITS + 16) != Z_OK) {
-      return absl::InternalError("zlib did not start");
-    }
-    source->FillTo(1);
-  }
-  if (!source->status_.ok()) return source->status_;
+  source->Fill();
+  VITERBI_RETURN_IF_ERROR(source->status_);
   return source;
-}
-
-Source::Source(int descriptor) : descriptor_(descriptor) {}
-
-Source::~Source() {
-  if (inflater_) inflateEnd(inflater_.get());
-  if (descriptor_ != STDIN_FILENO) close(descriptor_);
-}
-
-size_t Source::ReadFile(char* out, size_t capacity) {
-  while (true) {
-    const ssize_t size = read(descriptor_, out, capacity);
-    if (size >= 0) {
-      file_bytes_read_ += size;
-      return size;
-    }
-    if (errno == EAGAIN) {
-      pollfd input = {descriptor_, POLLIN, 0};
-      poll(&input, 1, -1);
-    } else if (errno != EINTR) {
-      status_ = Unreadable(std::strerror(errno));
-      return 0;
-    }
-  }
-}
-
-size_t Source::Inflate(char* out, size_t capacity) {
-  z_stream& stream = *inflater_;
-  stream.next_out = reinterpret_cast<Bytef*>(out);
-  stream.avail_out = capacity;
-  while (true) {
-    inside_member_ |= stream.avail_in > 0;
-    const int result = inflate(&stream, Z_SYNC_FLUSH);
-    if (result == Z_STREAM_END) {
-      // bgzip and `cat a.gz b.gz` put more members after this one.
-      inside_member_ = false;
-      inflateReset(&stream);
-    } else if (result != Z_OK && result != Z_BUF_ERROR) {
-      status_ = Unreadable(fmt::format("the gzip data is damaged ({})",
-                                       stream.msg != nullptr ? stream.msg : zError(result)));
-      return 0;
-    }
-    if (stream.avail_out < capacity) return capacity - stream.avail_out;
-    if (stream.avail_in > 0) continue;
-    stream.next_in = reinterpret_cast<Bytef*>(compressed_.data());
-    stream.avail_in = ReadFile(compressed_.data(), compressed_.size());
-    if (stream.avail_in == 0) {
-      if (inside_member_) status_.Update(Unreadable("the gzip data is cut short"));
-      return 0;
-    }
-  }
 }
 
 bool Source::Fill() {
@@ -115,11 +42,11 @@ bool Source::Fill() {
     end_ -= std::exchange(begin_, 0);
     buffer_.resize(end_ + 2 * kReadBytes);
   }
-  char* out = buffer_.data() + end_;
-  const size_t size = inflater_ ? Inflate(out, kReadBytes) : ReadFile(out, kReadBytes);
+  const absl::StatusOr<size_t> size = file_.Read({buffer_.data() + end_, kReadBytes});
+  status_ = size.status();
   if (!status_.ok()) return false;
-  const size_t from = std::exchange(end_, end_ + size);
-  ended_ = size == 0;
+  const size_t from = std::exchange(end_, end_ + *size);
+  ended_ = *size == 0;
   if (text_) NormalizeText(from);
   return status_.ok() && (!ended_ || end_ > from);
 }
@@ -132,12 +59,11 @@ bool Source::FillTo(size_t bytes) {
 }
 
 bool Source::Stalled() {
-  if (file_bytes_ > 0 || ended_ || (inflater_ && inflater_->avail_in > 0)) return false;
+  if (ended_) return false;
   using std::chrono::steady_clock;
   const auto left =
       std::chrono::ceil<std::chrono::milliseconds>(last_stall_ + kPatience - steady_clock::now());
-  pollfd input = {descriptor_, POLLIN, 0};
-  if (poll(&input, 1, std::max<int>(left.count(), 0)) != 0) return false;
+  if (file_.ReadyWithin(left)) return false;
   last_stall_ = steady_clock::now();
   return true;
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <cstring>
@@ -12,20 +11,18 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-
-struct z_stream_s;
+#include "client/cli/input/input_file.h"
 
 namespace viterbi::cli {
 
-// The bytes of a file or a pipe, gunzipped if need be, through a sliding buffer. Never waits for
-// more than it needs, so a live feed is seen as it arrives. Use from one thread.
+// A sliding window on a file or a pipe, as bytes or as lines. Never waits for more than it needs,
+// so a live feed is seen as it arrives. Use from one thread.
 class Source {
  public:
   enum class Got { kLine, kStalled, kEnd };
 
   // "-" is stdin. Waits for the first bytes.
   static absl::StatusOr<std::unique_ptr<Source>> Open(const std::string& path);
-  ~Source();
 
   // Valid until the next Fill.
   std::string_view buffered() const { return {buffer_.data() + begin_, end_ - begin_}; }
@@ -64,24 +61,18 @@ class Source {
   const std::string& stem() const { return stem_; }
   const std::string& extension() const { return extension_; }
   bool has_table_extension() const { return extension_ == ".csv" || extension_ == ".tsv"; }
-  // For progress, from any thread. The size is 0 for a pipe.
-  int64_t file_bytes() const { return file_bytes_; }
-  int64_t file_bytes_read() const { return file_bytes_read_; }
+  const InputFile& file() const { return file_; }
 
   static constexpr size_t kMaxLineBytes = 64 << 20;
 
  private:
-  explicit Source(int descriptor);
+  Source() = default;
   Got AwaitLine(std::string_view& line, bool may_stall);
-  size_t ReadFile(char* out, size_t capacity);
-  size_t Inflate(char* out, size_t capacity);
   void NormalizeText(size_t from);
 
-  const int descriptor_;
+  InputFile file_;
   std::string stem_;
   std::string extension_;
-  int64_t file_bytes_ = 0;
-  std::atomic<int64_t> file_bytes_read_ = 0;
   absl::Status status_;
   bool ended_ = false;
   std::function<void()> before_waiting_;
@@ -90,10 +81,6 @@ class Source {
   std::vector<char> buffer_;
   size_t begin_ = 0;
   size_t end_ = 0;
-
-  std::unique_ptr<z_stream_s> inflater_;
-  std::vector<char> compressed_;
-  bool inside_member_ = false;
 
   bool text_ = false;
   char last_byte_ = '\n';

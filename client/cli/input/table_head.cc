@@ -211,6 +211,17 @@ class StartFinder {
 
 }  // namespace
 
+std::string ColumnName(const TableHead& head, size_t column) {
+  const bool named = !head.header.empty() && !head.header[column].empty();
+  return named ? head.header[column] : fmt::format("column {}", column + 1);
+}
+
+std::string DescribeColumns(const TableHead& head) {
+  if (!head.header.empty()) return "the file's columns are " + QuotedList(head.header);
+  return fmt::format("the file has {} column{} and no header", head.width,
+                     head.width == 1 ? "" : "s");
+}
+
 absl::StatusOr<TableHead> ReadTableHead(Source& source, const TableClues& clues) {
   for (size_t wanted = 1;;) {
     const std::vector<std::string_view> lines = source.Sample(wanted, Source::kMaxLineBytes);

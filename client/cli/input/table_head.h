@@ -28,6 +28,12 @@ struct TableHead {
   std::vector<std::vector<std::string>> rows;
 };
 
+// A column's name in the header, or "column N" with N from 1.
+std::string ColumnName(const TableHead& head, size_t column);
+
+// For a message: the header's names, or the number of columns.
+std::string DescribeColumns(const TableHead& head);
+
 // What is known of a table before it is read.
 struct TableClues {
   const InputOptions& options;

@@ -109,7 +109,7 @@ class CharacterReader final : public LineOfStepsReader {
     while (at < piece.size() && block.steps < max_steps) {
       const std::string_view rest = piece.substr(at);
       const auto byte = static_cast<uint8_t>(rest[0]);
-      const bool plain = byte < ascii_.size() && !StartsWithAccent(rest.substr(1));
+      const bool plain = byte < ascii_.size() && AccentSize(rest.substr(1)) == 0;
       // A code point, or a letter's accents, may go on in the next piece.
       if (!ends_line && rest.size() < 16 && (!plain || piece.size() == kPieceBytes)) break;
       std::string_view character = rest.substr(0, plain ? 1 : std::max(CodePointSize(rest), 1));
@@ -122,16 +122,10 @@ class CharacterReader final : public LineOfStepsReader {
     return at;
   }
 
-  // The combining marks U+0300 to U+036F.
-  static bool StartsWithAccent(std::string_view text) {
-    return text.size() >= 2 &&
-           (text[0] == '\xCC' || (text[0] == '\xCD' && static_cast<uint8_t>(text[1]) < 0xB0));
-  }
-
   // macOS stores "é" as "e" and an accent. Extends `character` over them if they make one symbol.
   std::optional<double> ReadAccented(std::string_view rest, std::string_view& character) const {
     size_t size = character.size();
-    while (StartsWithAccent(rest.substr(size))) size += 2;
+    while (const int accent = AccentSize(rest.substr(size))) size += accent;
     if (size > character.size()) {
       if (const auto value = symbols_.FindName(Composed(rest.substr(0, size)))) {
         character = rest.substr(0, size);

@@ -12,6 +12,14 @@
 namespace viterbi::cli {
 namespace {
 
+// Leaves the shape alone.
+template <typename T>
+void Store(const std::vector<T>& numbers, v1::Array& values) {
+  values.set_type(client::ElementTypeOf<T>());
+  values.mutable_packed()->assign(reinterpret_cast<const char*>(numbers.data()),
+                                  numbers.size() * sizeof(T));
+}
+
 // Packs `numbers` as T if that changes none of them.
 template <typename T>
 bool TryPack(std::span<const double> numbers, v1::Array& values) {
@@ -23,12 +31,11 @@ bool TryPack(std::span<const double> numbers, v1::Array& values) {
     return static_cast<T>(x) == x;
   };
   if (!std::ranges::all_of(numbers, fits)) return false;
-  const std::vector<T> narrow(numbers.begin(), numbers.end());
-  values.set_type(client::ElementTypeOf<T>());
-  values.mutable_packed()->assign(reinterpret_cast<const char*>(narrow.data()),
-                                  narrow.size() * sizeof(T));
+  Store(std::vector<T>(numbers.begin(), numbers.end()), values);
   return true;
 }
+
+}  // namespace
 
 void Narrow(v1::Array& values) {
   if (values.type() == v1::ELEMENT_TYPE_FLOAT64 && values.packed().size() >= sizeof(double)) {
@@ -45,13 +52,7 @@ void Narrow(v1::Array& values) {
   }
 }
 
-}  // namespace
-
-void SetValues(const std::vector<double>& numbers, v1::Array& values) {
-  values.set_type(v1::ELEMENT_TYPE_FLOAT64);
-  values.mutable_packed()->assign(reinterpret_cast<const char*>(numbers.data()),
-                                  numbers.size() * sizeof(double));
-}
+void SetValues(const std::vector<double>& numbers, v1::Array& values) { Store(numbers, values); }
 
 void AppendValues(v1::Array from, v1::Array& to) {
   if (to.packed().empty()) {

@@ -8,14 +8,17 @@
 
 namespace viterbi::cli {
 
-// Operations on a Block's `values`: packed arrays with no shape.
+// Operations on a Block's `values`, which are packed and have no shape.
 
 void SetValues(const std::vector<double>& numbers, v1::Array& values);
 
 // Widens both to float64 if their types differ.
 void AppendValues(v1::Array from, v1::Array& to);
 
-// Observations in the narrowest type that loses nothing.
+// Repacks `values` in the narrowest type that loses nothing.
+void Narrow(v1::Array& values);
+
+// Narrows `values`, and gives them their shape and names.
 v1::Observations ToObservations(v1::Array values, int64_t steps, const Layout& layout);
 
 std::vector<double> ToDoubles(const v1::Array& values);

@@ -52,9 +52,7 @@ inline void AddLoadFlags(CLI::App& command, LoadOptions& options) {
 
   command.option_defaults()->group("Results");
   AddChoice(command, "--format", options.json, {{"text", false}, {"json", true}}, "Default: text");
-  command.add_option("--plot", options.plot_file, "Draw a sweep's latency against throughput")
-      ->type_name("OUT.svg")
-      ->needs(sweep);
+  AddPlot(command, options.plot_file, "Draw a sweep's latency against throughput")->needs(sweep);
   AddTime(command, "--max-p99", options.max_p99, absl::Nanoseconds(1),
           "Fail if the 99th percentile of latency is longer");
   AddNumber(command, "--max-error-rate", options.max_error_rate, 0.0, 1.0,

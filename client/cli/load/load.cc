@@ -5,10 +5,7 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cerrno>
 #include <csignal>
-#include <fstream>
-#include <system_error>
 #include <utility>
 
 #include "absl/strings/str_split.h"
@@ -16,6 +13,8 @@
 #include "client/cli/load/report.h"
 #include "client/cli/load/run.h"
 #include "client/cli/load/workload.h"
+#include "client/cli/stdout.h"
+#include "client/cli/svg.h"
 #include "common/status_macros.h"
 
 namespace viterbi::cli::load {
@@ -97,11 +96,6 @@ std::vector<std::string> Misses(const Report& report, const LoadOptions& options
   return misses;
 }
 
-absl::Status CannotWrite(const std::string& path) {
-  return absl::InvalidArgumentError(
-      fmt::format("cannot write {}: {}", path, std::generic_category().message(errno)));
-}
-
 }  // namespace
 
 absl::StatusOr<bool> RunLoad(const client::ClientOptions& connection, const LoadOptions& options) {
@@ -110,25 +104,17 @@ absl::StatusOr<bool> RunLoad(const client::ClientOptions& connection, const Load
                            OpenConnections(servers, options.connections));
   VITERBI_ASSIGN_OR_RETURN(const client::Client client, client::Client::Create(servers[0]));
   VITERBI_ASSIGN_OR_RETURN(Workload workload, PrepareWorkload(client, options));
-  // Better to learn this before a long sweep than after it.
-  if (!options.plot_file.empty() && !std::ofstream(options.plot_file, std::ios::app)) {
-    return CannotWrite(options.plot_file);
-  }
+  const bool plots = !options.plot_file.empty();
+  if (plots) VITERBI_RETURN_IF_ERROR(CheckWritable(options.plot_file));
 
   Report report{workload.model, options.rpc, {}, std::nullopt};
   report.runs = Measure(connections, std::make_shared<Workload>(std::move(workload)), options);
   if (options.sweep) report.saturation = FindSaturation(report.runs);
 
-  const std::string text = options.json ? JsonReport(report) : TextReport(report);
-  if (std::fputs(text.c_str(), stdout) == EOF || std::fflush(stdout) == EOF) {
-    return CannotWrite("the report");
-  }
-  if (!options.plot_file.empty() &&
-      !(std::ofstream(options.plot_file) << LatencyPlot(report) << std::flush)) {
-    return CannotWrite(options.plot_file);
-  }
+  VITERBI_RETURN_IF_ERROR(Print(options.json ? JsonReport(report) : TextReport(report)));
+  if (plots) VITERBI_RETURN_IF_ERROR(SavePlot(options.plot_file, LatencyPlot(report)));
   const std::vector<std::string> misses = Misses(report, options);
-  for (const std::string& miss : misses) fmt::print(stderr, "viterbi: {}\n", miss);
+  for (const std::string& miss : misses) Tell(miss);
   return misses.empty();
 }
 

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <vector>
 
+#include "client/cli/svg.h"
 #include "client/cli/text.h"
 
 namespace viterbi::cli::load {
@@ -26,8 +27,7 @@ class Axes {
       quickest = std::min(quickest, run->latency.QuantileMs(0.5));
       slowest = std::max(slowest, run->latency.QuantileMs(0.99));
     }
-    x_step = std::pow(10, std::floor(std::log10(most)));
-    if (const double steps = most / x_step; steps < 4) x_step /= steps < 1.6 ? 5 : 2;
+    x_step = RoundInterval(most / 8);
     x_steps = std::ceil(most / x_step);
     low_decade = std::floor(std::log10(quickest));
     high_decade = std::max<double>(std::ceil(std::log10(slowest)), low_decade + 1);
@@ -46,53 +46,45 @@ class Axes {
   int high_decade;
 };
 
-std::string Text(double x, double y, std::string_view attributes, std::string_view text) {
-  return fmt::format("<text x='{:.1f}' y='{:.1f}' {}>{}</text>\n", x, y, attributes,
-                     EscapeXml(text));
+std::string Line(double x1, double y1, double x2, double y2) {
+  return fmt::format("M{:.1f} {:.1f}L{:.1f} {:.1f}", x1, y1, x2, y2);
 }
 
-std::string Line(double x1, double y1, double x2, double y2,
-                 std::string_view attributes = "stroke='#e2e2e2'") {
-  return fmt::format("<path d='M{:.1f} {:.1f}L{:.1f} {:.1f}' {}/>\n", x1, y1, x2, y2, attributes);
-}
-
-std::string Grid(const Axes& axes) {
-  std::string svg;
+void DrawGrid(const Axes& axes, Svg& svg) {
+  std::string lines;
   for (int i = 0; i <= axes.x_steps; ++i) {
     const double x = axes.X(i * axes.x_step);
-    svg += Line(x, kTop, x, kBottom);
-    svg += Text(x, kBottom + 18, "text-anchor='middle'", Figure(i * axes.x_step));
+    lines += Line(x, kTop, x, kBottom);
+    svg.Text(x, kBottom + 18, Figure(i * axes.x_step), "text-anchor='middle'");
   }
   for (int decade = axes.low_decade; decade <= axes.high_decade; ++decade) {
     for (const int multiple : {1, 2, 5}) {
       if (decade == axes.high_decade && multiple > 1) break;
       const double ms = multiple * std::pow(10, decade);
-      svg += Line(kLeft, axes.Y(ms), kRight, axes.Y(ms));
-      svg += Text(kLeft - 8, axes.Y(ms) + 4, "text-anchor='end'", Figure(ms));
+      lines += Line(kLeft, axes.Y(ms), kRight, axes.Y(ms));
+      svg.Text(kLeft - 8, axes.Y(ms) + 4, Figure(ms), "text-anchor='end'");
     }
   }
-  return svg +
-         Text((kLeft + kRight) / 2, kHeight - 16, "text-anchor='middle'",
-              "Successful requests per second") +
-         Text(-(kTop + kBottom) / 2, 22, "text-anchor='middle' transform='rotate(-90)'",
-              "Latency, ms");
+  svg.Path(lines, "stroke='#e2e2e2'");
+  svg.Text((kLeft + kRight) / 2, kHeight - 16, "Successful requests per second",
+           "text-anchor='middle'");
+  svg.Text(-(kTop + kBottom) / 2, 22, "Latency, ms",
+           "text-anchor='middle' transform='rotate(-90)'");
 }
 
-std::string Curve(const Runs& runs, Rpc rpc, const Axes& axes, int percentile, const char* colour,
-                  double legend_x) {
-  std::string points, dots;
+void DrawCurve(const Runs& runs, Rpc rpc, const Axes& axes, int percentile, const char* color,
+               double legend_x, Svg& svg) {
+  std::string line = Line(legend_x, 26, legend_x + 20, 26);
   for (const Measurement* run : runs) {
     const double ms = run->latency.QuantileMs(percentile / 100.0);
     const double x = axes.X(run->RequestsPerSecond());
-    points += fmt::format("{:.1f},{:.1f} ", x, axes.Y(ms));
-    dots += fmt::format(
-        "<circle cx='{:.1f}' cy='{:.1f}' r='4' fill='{}'><title>{}: {} ms</title></circle>\n", x,
-        axes.Y(ms), colour, Describe(run->level, rpc), Figure(ms));
+    line += fmt::format("{}{:.1f} {:.1f}", run == runs[0] ? 'M' : 'L', x, axes.Y(ms));
+    svg.Markup(fmt::format(
+        "<circle cx='{:.1f}' cy='{:.1f}' r='4' fill='{}'><title>{}: {} ms</title></circle>", x,
+        axes.Y(ms), color, Describe(run->level, rpc), Figure(ms)));
   }
-  const std::string stroke = fmt::format("fill='none' stroke='{}' stroke-width='2'", colour);
-  return fmt::format("<polyline points='{}' {}/>\n", points, stroke) + dots +
-         Line(legend_x, 26, legend_x + 20, 26, stroke) +
-         Text(legend_x + 26, 30, "", fmt::format("p{}", percentile));
+  svg.Path(line, fmt::format("fill='none' stroke='{}' stroke-width='2'", color));
+  svg.Text(legend_x + 26, 30, fmt::format("p{}", percentile));
 }
 
 }  // namespace
@@ -103,22 +95,21 @@ std::string LatencyPlot(const Report& report) {
     if (run.latency.count() > 0) runs.push_back(&run);
   }
   const Axes axes(runs);
-  std::string svg = fmt::format(
-      "<svg xmlns='http://www.w3.org/2000/svg' width='{0}' height='{1}' viewBox='0 0 {0} {1}' "
-      "font-family='sans-serif' font-size='12' fill='#222'>\n"
-      "<rect width='{0}' height='{1}' fill='white'/>\n",
-      kWidth, kHeight);
-  svg += Text(kLeft, 30, "font-size='16'", Shortened(Title(report), 52)) + Grid(axes);
+  Svg svg;
+  svg.Text(kLeft, 30, Shortened(Title(report), 52), "font-size='16'");
+  DrawGrid(axes, svg);
   if (report.saturation && report.saturation->found) {
     const Measurement& run = report.headline();
     const double x = axes.X(run.RequestsPerSecond());
-    svg += Line(x, kTop - 18, x, kBottom, "stroke='#666' stroke-dasharray='4 4'");
-    svg += Text(x - 6, kTop - 8, "text-anchor='end'",
-                fmt::format("Saturation: {}/s with {}", Figure(run.RequestsPerSecond()),
-                            Describe(run.level, report.rpc)));
+    svg.Path(Line(x, kTop - 18, x, kBottom), "stroke='#666' stroke-dasharray='4 4'");
+    svg.Text(x - 6, kTop - 8,
+             fmt::format("Saturation: {}/s with {}", Figure(run.RequestsPerSecond()),
+                         Describe(run.level, report.rpc)),
+             "text-anchor='end'");
   }
-  return svg + Curve(runs, report.rpc, axes, 50, "#0072b2", kRight - 120) +
-         Curve(runs, report.rpc, axes, 99, "#d55e00", kRight - 50) + "</svg>\n";
+  DrawCurve(runs, report.rpc, axes, 50, "#0072b2", kRight - 120, svg);
+  DrawCurve(runs, report.rpc, axes, 99, "#d55e00", kRight - 50, svg);
+  return svg.Document(kWidth, kHeight, Title(report));
 }
 
 }  // namespace viterbi::cli::load

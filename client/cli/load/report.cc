@@ -5,12 +5,15 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "client/cli/text.h"
 
 namespace viterbi::cli::load {
 namespace {
+
+using Json = nlohmann::ordered_json;
 
 constexpr std::array<std::pair<const char*, double>, 4> kQuantiles = {
     {{"p50", 0.5}, {"p90", 0.9}, {"p99", 0.99}, {"p999", 0.999}}};
@@ -55,39 +58,39 @@ std::string SweepTable(const Report& report, const Saturation& saturation) {
   return text + "\n";
 }
 
-std::string LatencyJson(const Histogram& latency) {
+Json LatencyJson(const Histogram& latency) {
+  Json json;
+  for (const auto& [name, fraction] : kQuantiles) json[name] = latency.QuantileMs(fraction);
+  json["max"] = latency.MaxMs();
+  json["mean"] = latency.MeanMs();
   // With no requests there is no latency, and 0 would pass any bound.
-  const auto number = [&](double ms) {
-    return latency.count() == 0 ? "null" : fmt::format("{:.6g}", ms);
-  };
-  std::string fields;
-  for (const auto& [name, fraction] : kQuantiles) {
-    fields += fmt::format(R"("{}": {}, )", name, number(latency.QuantileMs(fraction)));
-  }
-  return fmt::format(R"({{{}"max": {}, "mean": {}}})", fields, number(latency.MaxMs()),
-                     number(latency.MeanMs()));
+  if (latency.count() == 0) std::fill(json.begin(), json.end(), nullptr);
+  return json;
 }
 
-std::string JsonFields(const Measurement& run) {
-  std::vector<std::string> codes;
-  codes.reserve(run.failures.size());
+Json RunJson(const Measurement& run) {
+  Json codes = Json::object();
   for (const auto& [code, failures] : run.failures) {
-    codes.push_back(
-        fmt::format("{}: {}", JsonString(absl::StatusCodeToString(code)), failures.count));
+    codes[absl::StatusCodeToString(code)] = failures.count;
   }
-  std::vector<std::string> bins;
+  Json bins = Json::array();
   for (const Histogram::Bin& bin : run.latency.Bins()) {
-    bins.push_back(fmt::format(R"({{"below_ms": {:.6g}, "count": {}}})", bin.below_ms, bin.count));
+    bins.push_back({{"below_ms", bin.below_ms}, {"count", bin.count}});
   }
-  return fmt::format(
-      R"("concurrency": {}, "rate": {}, "seconds": {:.6g}, "requests": {}, "errors": {}, )"
-      R"("errors_by_code": {{{}}}, "wrong_answers": {}, "warmup_errors": {}, "unsent": {}, )"
-      R"("requests_per_second": {:.2f}, "steps_per_second": {:.2f}, "latency_ms": {}, )"
-      R"("error_latency_ms": {}, "histogram": [{}])",
-      run.level.concurrency, run.level.rate ? fmt::to_string(*run.level.rate) : "null", run.seconds,
-      run.requests(), run.errors(), fmt::join(codes, ", "), run.wrong_answers, run.warmup_errors,
-      run.unsent, run.RequestsPerSecond(), run.StepsPerSecond(), LatencyJson(run.latency),
-      LatencyJson(run.error_latency), fmt::join(bins, ", "));
+  return {{"concurrency", run.level.concurrency},
+          {"rate", run.level.rate ? Json(*run.level.rate) : Json()},
+          {"seconds", run.seconds},
+          {"requests", run.requests()},
+          {"errors", run.errors()},
+          {"errors_by_code", codes},
+          {"wrong_answers", run.wrong_answers},
+          {"warmup_errors", run.warmup_errors},
+          {"unsent", run.unsent},
+          {"requests_per_second", run.RequestsPerSecond()},
+          {"steps_per_second", run.StepsPerSecond()},
+          {"latency_ms", LatencyJson(run.latency)},
+          {"error_latency_ms", LatencyJson(run.error_latency)},
+          {"histogram", bins}};
 }
 
 }  // namespace
@@ -147,18 +150,15 @@ std::string TextReport(const Report& report) {
 }
 
 std::string JsonReport(const Report& report) {
-  std::string sweep;
+  Json json = {{"model", report.model.name()},
+               {"version", report.model.version()},
+               {"rpc", MethodName(report.rpc)}};
+  json.update(RunJson(report.headline()));
   if (report.saturation) {
-    std::vector<std::string> runs;
-    runs.reserve(report.runs.size());
-    for (const Measurement& run : report.runs) runs.push_back("{" + JsonFields(run) + "}");
-    sweep = fmt::format(R"(, "saturated": {}, "sweep": [{}])", report.saturation->found,
-                        fmt::join(runs, ", "));
+    json["saturated"] = report.saturation->found;
+    for (const Measurement& run : report.runs) json["sweep"].push_back(RunJson(run));
   }
-  return fmt::format(R"({{"model": {}, "version": {}, "rpc": "{}", {}{}}})"
-                     "\n",
-                     JsonString(report.model.name()), report.model.version(),
-                     MethodName(report.rpc), JsonFields(report.headline()), sweep);
+  return json.dump() + "\n";
 }
 
 }  // namespace viterbi::cli::load

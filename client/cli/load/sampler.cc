@@ -10,6 +10,7 @@
 #include <random>
 #include <span>
 
+#include "client/cli/input/values.h"
 #include "viterbi/client/arrays.h"
 
 namespace viterbi::cli::load {
@@ -190,19 +191,6 @@ Emitter MakeEmitter(const v1::Model& model, size_t states, int columns) {
   return nullptr;
 }
 
-// Sends symbols and counts as narrowly as a real client would.
-v1::Observations Narrowest(const Numbers& values, int columns) {
-  const auto fit = [&](double most) {
-    return std::ranges::all_of(values,
-                               [&](double x) { return x >= 0 && x <= most && x == std::floor(x); });
-  };
-  if (fit(UINT8_MAX))
-    return client::Values(std::vector<uint8_t>(values.begin(), values.end()), columns);
-  if (fit(INT32_MAX))
-    return client::Values(std::vector<int32_t>(values.begin(), values.end()), columns);
-  return client::Values(values, columns);
-}
-
 }  // namespace
 
 absl::StatusOr<std::vector<v1::Observations>> Sample(const v1::GetModelResponse& reply, int count,
@@ -230,7 +218,7 @@ absl::StatusOr<std::vector<v1::Observations>> Sample(const v1::GetModelResponse&
       if (length >= steps && (ends.values.empty() || ends.Allows(*state))) break;
       state = moves.Draw(*state, random);
     }
-    sequences.push_back(Narrowest(values, columns));
+    Narrow(*sequences.emplace_back(client::Values(values, columns)).mutable_values());
   }
   return sequences;
 }

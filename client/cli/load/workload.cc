@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "client/cli/input/open.h"
+#include "client/cli/input/values.h"
 #include "client/cli/load/sampler.h"
 #include "client/cli/model_reference.h"
 #include "common/status_macros.h"
@@ -43,15 +44,6 @@ absl::StatusOr<std::vector<v1::Observations>> SampleSequences(const v1::GetModel
   VITERBI_RETURN_IF_ERROR(CheckSize(1.0 * steps * columns));
   const auto count = std::clamp<int64_t>(kNumbersInAllSamples / (steps * columns), 1, kMostSamples);
   return Sample(model, count, steps, options.seed);
-}
-
-// Also suits a stream's config, which names its model in the same way.
-template <typename Request>
-Request PinnedTo(const v1::ModelInfo& model) {
-  Request request;
-  request.set_model(model.name());
-  request.set_digest(model.digest());
-  return request;
 }
 
 v1::DecodeRequest DecodeRequest(const v1::ModelInfo& model, const v1::Observations& observations) {
@@ -102,22 +94,6 @@ absl::StatusOr<std::vector<Sequence>> WithAnswers(const client::Client& client,
                            : options.file + " holds no observations");
 }
 
-// Appends the rows of `more`, widening both to float64 if their types differ.
-absl::Status AppendRows(const v1::Array& more, v1::Array& array) {
-  if (array.type() == more.type()) {
-    array.mutable_packed()->append(more.packed());
-  } else {
-    if (array.type() != v1::ELEMENT_TYPE_FLOAT64) {
-      VITERBI_ASSIGN_OR_RETURN(const std::vector<double> numbers, client::Numbers(array));
-      array = client::Pack(numbers, {array.shape().begin(), array.shape().end()});
-    }
-    VITERBI_ASSIGN_OR_RETURN(const std::vector<double> numbers, client::Numbers(more));
-    array.mutable_packed()->append(client::Pack(numbers).packed());
-  }
-  if (!more.shape().empty()) array.set_shape(0, array.shape(0) + more.shape(0));
-  return absl::OkStatus();
-}
-
 // A batch of `size` sequences from `first` on, going round if there are too few.
 absl::StatusOr<Script> BatchScript(const v1::ModelInfo& model, std::span<const Sequence> sequences,
                                    size_t first, size_t size) {
@@ -133,15 +109,16 @@ absl::StatusOr<Script> BatchScript(const v1::ModelInfo& model, std::span<const S
 
   Script script{.requests = {}, .expected = sequences[first].answer};
   *joined.mutable_observations() = sequences[first].observations;
+  v1::Array& values = *joined.mutable_observations()->mutable_values();
   for (size_t i = 1; i < size; ++i) {
     const Sequence& sequence = sequences[(first + i) % sequences.size()];
-    VITERBI_RETURN_IF_ERROR(AppendRows(sequence.observations.values(),
-                                       *joined.mutable_observations()->mutable_values()));
+    AppendValues(sequence.observations.values(), values);
     if (script.expected && sequence.answer) {
       script.expected->states += sequence.answer->states;
       script.expected->log_probabilities.push_back(sequence.answer->log_probabilities[0]);
     }
   }
+  values.set_shape(0, steps);
   script.requests.push_back({request.SerializeAsString(), steps});
   return script;
 }

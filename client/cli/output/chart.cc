@@ -1,9 +1,10 @@
 #include "client/cli/output/chart.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <numeric>
 
+#include "client/cli/svg.h"
 #include "client/cli/text.h"
 
 namespace viterbi::cli {
@@ -19,19 +20,6 @@ constexpr std::array<const char*, Chart::kColors> kPalette = {
     "#7b4fb5", "#8c564b", "#8fc31f", "#b2004b", "#00c2c7", "#1b2f7a", "#ff9d9a",
     "#4d6b00", "#c9a7f5", "#c7a26b", "#00594f", "#f02ed6", "#9be3b0"};
 
-// 1, 2 or 5 times a power of ten, and at least `rough`.
-double RoundInterval(double rough) {
-  const double power = std::pow(10, std::floor(std::log10(rough)));
-  const double digit = rough / power;
-  return power * (digit <= 1 ? 1 : digit <= 2 ? 2 : digit <= 5 ? 5 : 10);
-}
-
-std::string WithCommas(int64_t number) {
-  std::string text = std::to_string(number);
-  for (int at = static_cast<int>(text.size()) - 3; at > 0; at -= 3) text.insert(at, 1, ',');
-  return text;
-}
-
 // Wide scripts take more bytes and more room.
 double TextWidth(std::string_view text) { return kCharacterWidth * text.size(); }
 
@@ -40,8 +28,9 @@ class Painter {
   explicit Painter(const Chart& chart) : chart_(chart) {}
 
   std::string Draw() {
-    Text(kLeft, 28, Shortened(chart_.title, 90), R"(font-size="18" font-weight="bold")");
-    Text(kLeft, 48, chart_.subtitle, R"(fill="#555")");
+    DefineBands();
+    svg_.Text(kLeft, 28, Shortened(chart_.title, 90), R"(font-size="18" font-weight="bold")");
+    svg_.Text(kLeft, 48, chart_.subtitle, R"(fill="#555")");
     y_ = 72;
     DrawLegend();
     const double top = y_;
@@ -49,13 +38,7 @@ class Painter {
     for (const Chart::Panel& panel : chart_.panels) DrawPanel(panel);
     DrawSequences(top);
     DrawAxis();
-    return fmt::format(
-        R"(<svg xmlns="http://www.w3.org/2000/svg" xmlns:xlink="http://www.w3.org/1999/xlink" )"
-        R"(width="{0}" height="{1}" viewBox="0 0 {0} {1}" font-family="sans-serif" font-size="12">)"
-        "\n<title>{2}</title>\n"
-        R"(<rect width="{0}" height="{1}" fill="#fff"/>)"
-        "\n<defs><g id=\"bands\">\n{3}</g></defs>\n{4}</svg>\n",
-        kWidth, y_, EscapeXml(chart_.title), Bands(), body_);
+    return svg_.Document(kWidth, y_, chart_.title);
   }
 
  private:
@@ -74,21 +57,12 @@ class Painter {
                        170 - 130 * along);
   }
 
-  void Text(double x, double y, std::string_view text, std::string_view attributes = "") {
-    body_ += fmt::format("<text x=\"{:.1f}\" y=\"{:.1f}\" {}>{}</text>\n", x, y, attributes,
-                         EscapeXml(text));
-  }
-
-  static std::string Path(const std::string& data, std::string_view attributes) {
-    return data.empty() ? "" : fmt::format("<path d=\"{}\" {}/>\n", data, attributes);
-  }
-
   static std::string Box(double left, double right, double top, double bottom) {
     return fmt::format("M{:.1f} {:.4g}H{:.1f}V{:.4g}H{:.1f}z", left, top, right, bottom, left);
   }
 
-  std::string Fill(const std::string& boxes, int color) const {
-    return Path(boxes, fmt::format(R"(fill="{}" shape-rendering="crispEdges")", Color(color)));
+  void Fill(const std::string& boxes, int color) {
+    svg_.Path(boxes, fmt::format(R"(fill="{}" shape-rendering="crispEdges")", Color(color)));
   }
 
   void DrawLegend() {
@@ -105,8 +79,8 @@ class Painter {
         x = kLeft;
         y_ += 20;
       }
-      body_ += Fill(Box(x, x + 12, y_ - 10, y_ + 2), color);
-      Text(x + 17, y_, text);
+      Fill(Box(x, x + 12, y_ - 10, y_ + 2), color);
+      svg_.Text(x + 17, y_, text);
       x += 34 + TextWidth(text);
     }
     y_ += chart_.sequences.size() > 1 ? 32 : 16;
@@ -115,7 +89,7 @@ class Painter {
   // Boxes for `color`, one for each series of slices to which extent(slice) gives the same top and
   // bottom.
   template <typename Extent>
-  std::string Boxes(int color, Extent extent) const {
+  void DrawBoxes(int color, Extent extent) {
     std::string boxes;
     for (size_t start = 0, end = 0; start < chart_.slices.size(); start = end) {
       const std::pair<double, double> box = extent(chart_.slices[start]);
@@ -123,26 +97,26 @@ class Painter {
       if (box.first < box.second)
         boxes += Box(SliceStart(start), SliceStart(end), box.first, box.second);
     }
-    return Fill(boxes, color);
+    Fill(boxes, color);
   }
 
-  // One unit high: each slice's commonest colour.
-  std::string Bands() const {
-    std::string bands;
+  // One unit high: each slice's commonest colour. Every panel stretches it for a background.
+  void DefineBands() {
+    svg_.Markup(R"(<defs><g id="bands">)");
     for (int color = 0; color <= Chart::kGapColor; ++color) {
-      bands += Boxes(color, [&](const Chart::Slice& slice) {
+      DrawBoxes(color, [&](const Chart::Slice& slice) {
         const auto commonest = std::ranges::max_element(slice.color_steps);
         return std::pair(0.0, commonest - slice.color_steps.begin() == color ? 1.0 : 0.0);
       });
     }
-    return bands;
+    svg_.Markup("</g></defs>");
   }
 
   // Where a slice holds several states, their shares are stacked, so that brief ones still show.
   void DrawStrip() {
     const double height = chart_.slice_steps == 1 ? 24 : 48;
     for (int color = 0; color <= Chart::kGapColor; ++color) {
-      body_ += Boxes(color, [&](const Chart::Slice& slice) {
+      DrawBoxes(color, [&](const Chart::Slice& slice) {
         const auto& steps = slice.color_steps;
         const double unit = height / std::reduce(steps.begin(), steps.end());
         const int64_t before = std::reduce(steps.begin(), steps.begin() + color);
@@ -150,7 +124,7 @@ class Painter {
                          std::round(y_ + (before + steps[color]) * unit));
       });
     }
-    Text(kLeft - 8, y_ + height / 2 + 4, "state", R"(text-anchor="end")");
+    svg_.Text(kLeft - 8, y_ + height / 2 + 4, "state", R"(text-anchor="end")");
     y_ += height;
   }
 
@@ -160,11 +134,11 @@ class Painter {
                                                                       : 130;
     const double top = y_ + 22;
     y_ = top + height;
-    Text(kLeft, top - 6, Shortened(panel.title, 90), R"(font-weight="bold")");
-    body_ += fmt::format(
-        "<use xlink:href=\"#bands\" transform=\"translate(0 {}) scale(1 {})\" opacity=\"0.3\"/>\n",
-        top, height);
-    body_ += Path(Box(kLeft, kLeft + kPlotWidth, top, y_), R"(fill="none" stroke="#bbb")");
+    svg_.Text(kLeft, top - 6, Shortened(panel.title, 90), R"(font-weight="bold")");
+    svg_.Markup(fmt::format(
+        R"svg(<use xlink:href="#bands" transform="translate(0 {}) scale(1 {})" opacity="0.3"/>)svg",
+        top, height));
+    svg_.Path(Box(kLeft, kLeft + kPlotWidth, top, y_), R"(fill="none" stroke="#bbb")");
 
     const auto [low, high] = RangeOf(panel);
     const auto y_of = [&, low = low, high = high](double value) {
@@ -175,13 +149,17 @@ class Painter {
     for (int i = 0; i < 16; ++i) {
       const double value = (std::ceil(low / interval) + i) * interval + 0.0;
       if (value > high) break;
-      body_ += Path(fmt::format("M{} {:.1f}h-4", kLeft, y_of(value)), R"(stroke="#888")");
-      Text(kLeft - 8, y_of(value) + 4,
-           panel.value_names.empty() ? fmt::format("{:.9g}", value)
-                                     : Shortened(panel.value_names[std::lround(value)], 9),
-           R"(text-anchor="end" fill="#555")");
+      svg_.Path(fmt::format("M{} {:.1f}h-4", kLeft, y_of(value)), R"(stroke="#888")");
+      svg_.Text(kLeft - 8, y_of(value) + 4,
+                panel.value_names.empty() ? fmt::format("{:.9g}", value)
+                                          : Shortened(panel.value_names[std::lround(value)], 9),
+                R"(text-anchor="end" fill="#555")");
     }
+    DrawSeries(panel, y_of);
+  }
 
+  // Each slice's mean, over a shade for its range.
+  void DrawSeries(const Chart::Panel& panel, const auto& y_of) {
     const bool dots = panel.style == Chart::Style::kDots && chart_.slice_steps == 1;
     std::string line;
     std::string ranges;
@@ -198,14 +176,14 @@ class Painter {
       }
       pen_down = spread.count > 0 && !dots;
     }
-    body_ += Path(
+    svg_.Path(
         ranges,
         fmt::format(
             R"(stroke="#222" opacity="0.3" stroke-width="{:.2f}" shape-rendering="crispEdges")",
             SliceStart(1) - kLeft));
-    body_ += Path(line, fmt::format(R"(fill="none" stroke="#1a1a1a" stroke-width="{:.1f}" )"
-                                    R"(stroke-linecap="round" stroke-linejoin="round")",
-                                    dots ? std::clamp(SliceStart(1) - kLeft, 2.0, 8.0) : 1.2));
+    svg_.Path(line, fmt::format(R"(fill="none" stroke="#1a1a1a" stroke-width="{:.1f}" )"
+                                R"(stroke-linecap="round" stroke-linejoin="round")",
+                                dots ? std::clamp(SliceStart(1) - kLeft, 2.0, 8.0) : 1.2));
   }
 
   std::pair<double, double> RangeOf(const Chart::Panel& panel) const {
@@ -228,11 +206,11 @@ class Painter {
     if (chart_.sequences.size() < 2) return;
     double free_from = 0;
     for (const auto& [step, name] : chart_.sequences) {
-      body_ += Path(fmt::format("M{:.1f} {}V{}", X(step), top - 4, y_),
-                    R"(stroke="#333" stroke-dasharray="3 3")");
+      svg_.Path(fmt::format("M{:.1f} {}V{}", X(step), top - 4, y_),
+                R"(stroke="#333" stroke-dasharray="3 3")");
       const std::string text = Shortened(name, 16);
       if (X(step) < free_from || X(step) + TextWidth(text) > kWidth) continue;
-      Text(X(step), top - 7, text, R"(fill="#555")");
+      svg_.Text(X(step), top - 7, text, R"(fill="#555")");
       free_from = X(step) + TextWidth(text) + 6;
     }
   }
@@ -245,19 +223,20 @@ class Painter {
       // A caption belongs to its slice's first step.
       const int64_t slice = step / chart_.slice_steps;
       const double x = X((captions ? slice * chart_.slice_steps : step) + 0.5);
-      const std::string text =
-          captions ? Shortened(chart_.slices[slice].caption, 20) : WithCommas(step);
+      const std::string text = captions
+                                   ? Shortened(chart_.slices[slice].caption, 20)
+                                   : fmt::to_string(fmt::group_digits(static_cast<uint64_t>(step)));
       if (x + TextWidth(text) / 2 > kWidth) break;
-      body_ += Path(fmt::format("M{:.1f} {}v5", x, y_), R"(stroke="#888")");
-      Text(x, y_ + 18, text, R"(text-anchor="middle" fill="#555")");
+      svg_.Path(fmt::format("M{:.1f} {}v5", x, y_), R"(stroke="#888")");
+      svg_.Text(x, y_ + 18, text, R"(text-anchor="middle" fill="#555")");
     }
-    Text(kLeft + kPlotWidth / 2, y_ + 38, captions ? Shortened(chart_.axis_title, 60) : "step",
-         R"(text-anchor="middle")");
+    svg_.Text(kLeft + kPlotWidth / 2, y_ + 38, captions ? Shortened(chart_.axis_title, 60) : "step",
+              R"(text-anchor="middle")");
     y_ += 52;
   }
 
   const Chart& chart_;
-  std::string body_;
+  Svg svg_;
   // How far down the picture has been drawn.
   double y_ = 0;
 };

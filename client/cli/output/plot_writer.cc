@@ -1,12 +1,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <cstring>
-#include <fstream>
 
 #include "client/cli/output/chart.h"
 #include "client/cli/output/writer.h"
+#include "client/cli/svg.h"
 
 namespace viterbi::cli {
 namespace {
@@ -83,12 +81,7 @@ class PlotWriter final : public Writer {
   absl::Status Finish() override {
     Describe();
     ChoosePanels();
-    std::ofstream file(setup_.options.plot_file, std::ios::binary);
-    file << DrawSvg(chart_);
-    file.close();
-    if (file) return absl::OkStatus();
-    return absl::DataLossError(
-        fmt::format("cannot write {}: {}", setup_.options.plot_file, std::strerror(errno)));
+    return SavePlot(setup_.options.plot_file, DrawSvg(chart_));
   }
 
  private:
