@@ -1,49 +1,29 @@
 """The package's entry point."""
 
 import json
-import re
-import time
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Literal, TypedDict, overload
+from typing import Any, Literal, overload
 
 from numpy.typing import ArrayLike
 from typing_extensions import Unpack
 
 from . import proto
-from ._connection import Connection, File, ModelReference, is_loopback, tls_credentials
+from ._connection import (
+    Connection,
+    File,
+    ModelReference,
+    checked_token,
+    deadline_after,
+    tls_credentials,
+)
 from ._constraints import Constraints, read_constraints
 from ._errors import Error, invalid, too_large
 from ._models import register_request
 from ._observations import Observations, Reader
-from ._results import JoinedResult, PathFormat, Result, Update, wire_format
+from ._options import CallOptions, DecodeOptions, StreamOptions, as_message, check_names
+from ._results import JoinedResult, Result, Update, wire_format
 from ._stream import Stream
 from ._whole import WholeDecoder
-
-
-class CallOptions(TypedDict, total=False):
-    version: int | None
-    digest: str | None
-    features: Sequence[str] | None
-    missing_features: Sequence[str] | None
-    timeout: float | None
-
-
-class _CommonOptions(CallOptions, total=False):
-    path_format: PathFormat
-    filtered: bool
-
-
-class DecodeOptions(_CommonOptions, total=False):
-    n_best: int
-    confidence: bool
-    posteriors: bool
-    log_likelihood: bool
-
-
-class StreamOptions(_CommonOptions, total=False):
-    provisional: bool
-    max_lag: int | None
-    resumable: bool
 
 
 class Client:
@@ -78,14 +58,7 @@ class Client:
         files = (tls_ca_file, tls_cert_file, tls_key_file)
         credentials = tls_credentials(*files) if tls or files != (None,) * 3 else None
         if token is not None:
-            token = token.strip()
-            if not re.fullmatch(r"[!-~]+", token):
-                raise invalid("the token must be one word of printable ASCII")
-            if credentials is None and not allow_cleartext_token and not is_loopback(address):
-                raise invalid(
-                    f"the token would go to {address} in clear text; pass tls=True, or "
-                    "allow_cleartext_token=True if the network is trusted"
-                )
+            token = checked_token(token, address, credentials is not None or allow_cleartext_token)
         self._connection = Connection(address, credentials, token, max_attempts, resume_timeout)
         self._stubs = self._connection.stubs
         self._timeout = timeout
@@ -105,7 +78,7 @@ class Client:
         `model` is a fitted hmmlearn model, a dict laid out like a model file (arrays allowed), or
         the path of a model file.
         """
-        request, deadline = register_request(name, model), _deadline(self._timeout)
+        request, deadline = register_request(name, model), deadline_after(self._timeout)
         size, limit = request.ByteSize(), self._connection.max_message_bytes(deadline)
         if size > limit:
             raise too_large("the model", size, limit)
@@ -118,21 +91,25 @@ class Client:
         self, name: str, *, version: int | None = None, digest: str | None = None
     ) -> proto.GetModelResponse:
         """The model's `.info` and its `.names`: states, labels, features and symbols."""
-        model = ModelReference(self._connection, name, version, digest, _deadline(self._timeout))
+        model = ModelReference(
+            self._connection, name, version, digest, deadline_after(self._timeout)
+        )
         return model.describe()
 
     def export(
         self, name: str, *, version: int | None = None, digest: str | None = None
     ) -> dict[str, Any]:
         """What was registered, as a dict laid out like a model file."""
-        model = ModelReference(self._connection, name, version, digest, _deadline(self._timeout))
+        model = ModelReference(
+            self._connection, name, version, digest, deadline_after(self._timeout)
+        )
         return dict(json.loads(model.get(proto.MODEL_VIEW_FILE).model_file))
 
     def list_models(self, name: str | None = None) -> list[proto.ModelInfo]:
         """The latest version of every model, or every version of `name`."""
         request = proto.ListModelsRequest(name=name, page_size=1000)
         models: list[proto.ModelInfo] = []
-        deadline = _deadline(self._timeout)
+        deadline = deadline_after(self._timeout)
         while True:
             page = self._connection.call(self._stubs.ListModels, request, deadline)
             models += page.models
@@ -145,7 +122,7 @@ class Client:
         request = proto.DeleteModelRequest(name=name, version=version)
         # A second try could report NOT_FOUND for a deletion that worked.
         reply = self._connection.call(
-            self._stubs.DeleteModel, request, _deadline(self._timeout), retry=False
+            self._stubs.DeleteModel, request, deadline_after(self._timeout), retry=False
         )
         return int(reply.deleted_count)
 
@@ -253,7 +230,7 @@ class Client:
         The other options are `decode`'s.
         """
         reference, reader, rest = self._prepare(model, options, StreamOptions, None)
-        config = _message(proto.StreamConfig, {"resumable": True, **rest})
+        config = as_message(proto.StreamConfig, {"resumable": True, **rest})
         return Stream(reference, reader, config, read_constraints(constraints))
 
     def decode_stream(
@@ -276,38 +253,20 @@ class Client:
 
     def _whole_decoder(self, model: str, options: CallOptions, known: type) -> WholeDecoder:
         reference, reader, rest = self._prepare(model, options, known, self._timeout)
-        return WholeDecoder(reference, reader, _message(proto.DecodeOptions, rest))
+        return WholeDecoder(reference, reader, as_message(proto.DecodeOptions, rest))
 
     def _prepare(
         self, model: str, options: CallOptions, known: type, timeout: float | None
     ) -> tuple[ModelReference, Reader, dict[str, Any]]:
         """Takes out the options that the client handles; the rest are fields of a message."""
-        if unknown := options.keys() - known.__annotations__.keys():
-            raise TypeError(
-                f"unknown option {min(unknown)!r}; there are {', '.join(known.__annotations__)}"
-            )
+        check_names(options, known)
         rest: dict[str, Any] = dict(options)
         pins = rest.pop("version", None), rest.pop("digest", None)
-        deadline = _deadline(rest.pop("timeout", timeout))
+        deadline = deadline_after(rest.pop("timeout", timeout))
         reference = ModelReference(self._connection, model, *pins, deadline)
         columns = rest.pop("features", None), rest.pop("missing_features", None)
         rest["path_format"] = wire_format(rest.get("path_format", "indices"))
         return reference, Reader(reference.describe, *columns), rest
-
-
-def _deadline(timeout: float | None) -> float | None:
-    return None if timeout is None else time.monotonic() + timeout
-
-
-def _message(kind: Any, fields: dict[str, Any]) -> Any:
-    message = kind()
-    for name, value in fields.items():
-        try:
-            if value is not None:
-                setattr(message, name, value)
-        except (TypeError, ValueError) as cause:
-            raise invalid(f"{name} cannot be {value!r}: {cause}") from None
-    return message
 
 
 def _check_is_several(what: str, items: object) -> None:

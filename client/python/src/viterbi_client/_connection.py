@@ -47,6 +47,17 @@ def is_loopback(address: str) -> bool:
         return False
 
 
+def checked_token(token: str, address: str, may_leave_host: bool) -> str:
+    if not re.fullmatch(r"[!-~]+", token.strip()):
+        raise invalid("the token must be one word of printable ASCII")
+    if not may_leave_host and not is_loopback(address):
+        raise invalid(
+            f"the token would go to {address} in clear text; pass tls=True, or "
+            "allow_cleartext_token=True if the network is trusted"
+        )
+    return token.strip()
+
+
 def tls_credentials(ca: File | None, cert: File | None, key: File | None) -> Any:
     if (cert is None) != (key is None):
         raise invalid("mutual TLS needs both tls_cert_file and tls_key_file")
@@ -72,6 +83,10 @@ def pauses() -> Iterator[float]:
     while True:
         yield pause * random.uniform(0.75, 1.25)
         pause = min(2 * pause, 1.0)
+
+
+def deadline_after(timeout: float | None) -> float | None:
+    return None if timeout is None else time.monotonic() + timeout
 
 
 def seconds_until(deadline: float | None) -> float | None:
