@@ -9,10 +9,14 @@ import numpy as np
 from viterbi_client import proto
 
 
+def model_file(model: Mapping[str, Any]) -> str:
+    return json.dumps(model, default=np.ndarray.tolist)
+
+
 def register(stubs: proto.Stubs, name: str, model: Mapping[str, Any], **call: Any) -> Any:
     """Registers a dict as a model file's text and returns its ModelInfo."""
-    text = json.dumps(model, default=np.ndarray.tolist)
-    return stubs.RegisterModel(proto.RegisterModelRequest(name=name, model_file=text), **call).info
+    request = proto.RegisterModelRequest(name=name, model_file=model_file(model))
+    return stubs.RegisterModel(request, **call).info
 
 
 def values(steps: Any) -> proto.Observations:
