@@ -31,6 +31,14 @@ pd.DataFrame({"state": states}).to_csv(sys.stdout, sep="\\t", index_label="step"
 print(time.perf_counter() - start, file=sys.stderr)
 """
 
+# A child's peak memory starts at its parent's size, so a bare interpreter does the measuring.
+PEAK = """
+import os, sys
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(usage.ru_maxrss, file=sys.stderr)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+
 GC_CONTENT = {
     "initial": [0.5, 0.5],
     "transitions": [[0.9998, 0.0002], [0.0003, 0.9997]],
@@ -96,8 +104,7 @@ def time_table(decode: list[object], model: Path, data: Path, folder: Path) -> N
 def time_genome(decode: list[object], folder: Path) -> None:
     write_genome(folder / "genome.fa")
     command = [*decode, "gc", folder / "genome.fa", "--format", "bed"]
-    # A child's peak starts at its parent's size, so a small program does the measuring.
-    seconds, peak = timed(["/usr/bin/time", "-f", "%M", *command], folder / "genome.bed")
+    seconds, peak = timed([sys.executable, "-S", "-c", PEAK, *command], folder / "genome.bed")
     bases = (folder / "genome.bed").read_text().splitlines()[-1].split("\t")[2]
     print(f"FASTA to BED: {bases} bases in {seconds:.1f} s, peak memory {int(peak) / 1024:.0f} MiB")
 

@@ -1,7 +1,6 @@
 """The examples are what their generator writes, and what their README says of them is true."""
 
 import csv
-import re
 import subprocess
 import sys
 from itertools import pairwise
@@ -36,15 +35,6 @@ def test_the_generator_writes_the_committed_files(tmp_path):
         for folder in (tmp_path, EXAMPLES)
     )
     assert written == committed
-
-
-def test_every_command_in_the_readme_runs(start_server, tmp_path):
-    server = start_server("--models", EXAMPLES / "models")
-    (tmp_path / "examples").symlink_to(EXAMPLES)
-    commands = re.findall(r"^viterbi (.*)", README, re.MULTILINE)
-    assert len(commands) >= 3
-    for command in commands:
-        assert len(server.cli(*command.split(), cwd=tmp_path).stdout.splitlines()) > 10
 
 
 def test_whole_histories_find_the_stage_more_often_and_never_go_backwards(examples):

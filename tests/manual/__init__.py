@@ -1,0 +1,1 @@
+"""Runs the code blocks of the README and the manual as they are written."""
