@@ -16,7 +16,7 @@ import pytest
 from harness import raw
 from harness.conversations import CONVERSATIONS, DECODE, REGISTER, STREAM, WATCH
 from harness.models import STICKY
-from harness.paced_call import CallEnded, PacedCall, framed, reset
+from harness.paced_call import CallEnded, PacedCall, framed
 from harness.programs import Server
 from harness.serving import (
     METRICS,
@@ -30,11 +30,7 @@ from harness.serving import (
 from viterbi_client import proto
 
 FLAGS = ["--store", "models.db", "--workers", 2, "--drain-grace", "1ms", *METRICS]
-ENDINGS = {
-    "cancel": PacedCall.cancel,
-    "close": PacedCall.close,
-    "reset": lambda call: reset(call.socket),
-}
+ENDINGS = {"cancel": PacedCall.cancel, "close": PacedCall.close, "reset": PacedCall.reset}
 
 
 class Trial:

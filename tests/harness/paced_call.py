@@ -22,10 +22,9 @@ def framed(message: bytes) -> bytes:
     return PREFIX.pack(False, len(message)) + message
 
 
-def reset(connection: socket.socket) -> None:
-    """Closes with a TCP reset, as the kernel does for a process that dies with input unread."""
+def reset_on_close(connection: socket.socket) -> None:
+    """As the kernel does for a process that dies with input unread."""
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-    connection.close()
 
 
 class CallEnded(Exception):
@@ -109,6 +108,10 @@ class PacedCall:
 
     def close(self) -> None:
         self.socket.close()
+
+    def reset(self) -> None:
+        reset_on_close(self.socket)
+        self.close()
 
     def _room(self) -> int:
         return min(

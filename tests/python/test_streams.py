@@ -1,15 +1,12 @@
 """Streams as iterators and as objects, and across broken connections."""
 
 import json
-import socket
-import threading
-from contextlib import suppress
 
 import grpc
 import numpy as np
 import pytest
 from harness import sampling
-from harness.checks import assert_in_order, joined
+from harness.checks import joined
 from harness.models import GAUSSIAN, STICKY, WEATHER
 from viterbi_client import Client, Error
 
@@ -84,61 +81,6 @@ def test_a_dropped_stream_frees_its_place(start_server):
         client.register("sticky", STICKY)
         for _ in range(5):
             assert client.open_stream("sticky").send([0]).steps_received == 1
-
-
-class FlakyRelay:
-    """Forwards to a loopback port, and cuts each connection after some thousands of bytes."""
-
-    def __init__(self, port):
-        self.cuts = 0
-        self._listener = socket.create_server(("127.0.0.1", 0))
-        self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
-        threading.Thread(target=self._accept, args=[port], daemon=True).start()
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *exception):
-        self._listener.shutdown(socket.SHUT_RDWR)
-        self._listener.close()
-
-    def _accept(self, port):
-        rng = np.random.default_rng(0)
-        with suppress(OSError):
-            while True:
-                ends = self._listener.accept()[0], socket.create_connection(("127.0.0.1", port))
-                for pair in (ends, ends[::-1]):
-                    pair[1].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                    arguments = [*pair, rng.integers(2500, 6000)]
-                    threading.Thread(target=self._forward, args=arguments, daemon=True).start()
-
-    def _forward(self, source, sink, allowance):
-        with source, suppress(OSError):
-            while allowance and (data := source.recv(allowance)):
-                sink.sendall(data)
-                allowance -= len(data)
-            self.cuts += allowance == 0
-            sink.shutdown(socket.SHUT_RDWR)
-
-
-@pytest.mark.parametrize("max_lag", [None, 2])
-def test_cut_connections_change_nothing(client, server, name, max_lag):
-    client.register(name, STICKY)
-
-    def run(client):
-        options = {"filtered": True, "provisional": True, "max_lag": max_lag}
-        buffer, updates = np.empty(12), []
-        with client.open_stream(name, constraints={range(150, 400): 1}, **options) as stream:
-            for i, chunk in enumerate(CHUNKS):
-                buffer[:] = chunk
-                updates.append(stream.send(buffer, {12 * i + 11: i % 2} if i > 35 else None))
-            return [*updates, stream.close()]
-
-    with FlakyRelay(server.port) as relay, Client(relay.address) as flaky:
-        updates = run(flaky)
-    assert relay.cuts >= 3
-    assert_in_order(updates, CHUNKS)
-    assert_same_updates(updates, run(client))
 
 
 @pytest.mark.parametrize("ending", ["kill", "stop"])

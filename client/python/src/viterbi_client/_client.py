@@ -64,7 +64,7 @@ class Client:
         self._timeout = timeout
 
     def close(self) -> None:
-        self._connection.channel.close()
+        self._connection.close()
 
     def __enter__(self) -> "Client":
         return self

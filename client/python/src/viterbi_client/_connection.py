@@ -12,7 +12,7 @@ from typing import Any
 import grpc
 
 from . import proto
-from ._errors import from_rpc, invalid
+from ._errors import Error, from_rpc, invalid
 
 File = str | os.PathLike[str]
 
@@ -103,23 +103,37 @@ class Connection:
         resume_timeout: float,
     ) -> None:
         self.address = address
-        self.metadata = () if token is None else (("authorization", f"Bearer {token}"),)
+        self._metadata = () if token is None else (("authorization", f"Bearer {token}"),)
         self.resume_timeout = resume_timeout
-        self._max_attempts = max_attempts
+        self.max_attempts = max_attempts
+        self._closed = False
         self._max_message_bytes: int | None = None
         options = [*_CHANNEL_OPTIONS, ("grpc.enable_http_proxy", int(not is_loopback(address)))]
-        self.channel = (
+        self._channel = (
             grpc.insecure_channel(address, options)
             if credentials is None
             else grpc.secure_channel(address, credentials, options)
         )
-        self.stubs = proto.Stubs(self.channel)
+        self.stubs = proto.Stubs(self._channel)
+
+    def close(self) -> None:
+        self._closed = True
+        self._channel.close()
+
+    def start(self, rpc: Any, request: Any, deadline: float | None) -> Any:
+        """One try, which may raise grpc.RpcError."""
+        try:
+            return rpc(request, timeout=seconds_until(deadline), metadata=self._metadata)
+        except ValueError:
+            if self._closed:
+                raise Error(grpc.StatusCode.CANCELLED, "the client has been closed") from None
+            raise
 
     def call(self, rpc: Any, request: Any, deadline: float | None, *, retry: bool = True) -> Any:
-        attempts, waits = self._max_attempts if retry else 1, pauses()
+        attempts, waits = self.max_attempts if retry else 1, pauses()
         while True:
             try:
-                return rpc(request, timeout=seconds_until(deadline), metadata=self.metadata)
+                return self.start(rpc, request, deadline)
             except grpc.RpcError as failure:
                 error = from_rpc(failure, self.address)
             # The server may since have been restarted with another limit.

@@ -7,6 +7,13 @@ import grpc
 from . import proto
 
 _CODES = {code.value[0]: code for code in grpc.StatusCode}
+# How a lost connection shows, directly or through a proxy, when the server could say nothing.
+_BROKEN = (
+    grpc.StatusCode.UNAVAILABLE,
+    grpc.StatusCode.CANCELLED,
+    grpc.StatusCode.INTERNAL,
+    grpc.StatusCode.UNKNOWN,
+)
 
 
 class Error(Exception):
@@ -73,7 +80,9 @@ def from_rpc(failure: grpc.RpcError, address: str) -> Error:
                 if detail.type_url.endswith("/viterbi.v1.Error"):
                     return from_message(proto.Error.FromString(detail.value))
     code, message = failure.code(), failure.details() or ""
-    if code == grpc.StatusCode.UNAVAILABLE:
+    if code in _BROKEN:
         hint = f"no server answers at {address}; check that it runs, and the TLS settings"
         return Error(code, f"{hint} ({message})", retryable=True)
-    return Error(code, message)
+    # Cutting off a client that does not read leaves the server no way to send details.
+    idle = message.endswith("(--idle-timeout)")
+    return Error(code, message, reason="IDLE_TIMEOUT" if idle else "")

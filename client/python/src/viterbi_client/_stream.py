@@ -4,12 +4,13 @@ import queue
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 import grpc
 
 from . import proto
-from ._connection import ModelReference, pauses, seconds_until
+from ._connection import ModelReference, pauses
 from ._constraints import Constraints, constraints_size, read_constraints
 from ._errors import Error, from_rpc
 from ._observations import Observations, Reader, Steps
@@ -22,8 +23,6 @@ Request = proto.StreamingDecodeRequest
 # the next is on its way.
 _PIECE_BYTES = 1 << 20
 _NO_STEPS = Steps("")
-# How a lost connection shows, directly or through a proxy, when the server could say nothing.
-_BROKEN = (grpc.StatusCode.CANCELLED, grpc.StatusCode.INTERNAL, grpc.StatusCode.UNKNOWN)
 
 
 class _Piece(NamedTuple):
@@ -56,10 +55,10 @@ class _Call:
     def __init__(self, model: ModelReference, config: proto.StreamConfig) -> None:
         self._connection = model.connection
         self._outbox: queue.SimpleQueue[_Piece | None] = queue.SimpleQueue()
-        self._replies = self._connection.stubs.StreamingDecode(
+        self._replies = self._connection.start(
+            self._connection.stubs.StreamingDecode,
             self._requests(Request(config=config), self._outbox),
-            timeout=seconds_until(model.deadline),
-            metadata=self._connection.metadata,
+            model.deadline,
         )
 
     @staticmethod
@@ -85,7 +84,8 @@ class _Call:
                     return replies
         except grpc.RpcError as failure:
             raise from_rpc(failure, self._connection.address) from None
-        raise Error(grpc.StatusCode.INTERNAL, "the stream ended before its last reply")
+        early = "the stream ended before its last reply"
+        raise Error(grpc.StatusCode.INTERNAL, early, retryable=True)
 
     def cancel(self) -> None:
         self._replies.cancel()
@@ -202,17 +202,14 @@ class Stream:
 
     def _retry_pauses(self) -> Iterator[float]:
         # Opening fails soon, as any other call does; only a stream under way is worth a long wait.
-        patience = self._model.connection.resume_timeout if self.digest else 0.5
-        give_up = time.monotonic() + patience
-        for pause in pauses():
-            if time.monotonic() + pause > give_up:
-                return
-            yield pause
+        if not self.digest:
+            return islice(pauses(), max(self._model.connection.max_attempts - 1, 0))
+        give_up = time.monotonic() + self._model.connection.resume_timeout
+        return takewhile(lambda pause: time.monotonic() + pause <= give_up, pauses())
 
     def _may_resume_after(self, error: Error) -> bool:
         # A quiet feed is no fault: the server only wanted its memory back.
-        broken = error.reason == "IDLE_TIMEOUT" if error.reason else error.code in _BROKEN
-        return self._config.resumable and (error.retryable or broken)
+        return self._config.resumable and (error.retryable or error.reason == "IDLE_TIMEOUT")
 
     def _connect(self) -> _Call:
         """Opens a call and brings it to where the last answered piece left off."""
