@@ -10,6 +10,7 @@
 #include "server/convert/parameters.h"
 #include "server/convert/status.h"
 #include "server/convert/transitions.h"
+#include "server/engine/aligned.h"
 
 namespace viterbi::convert {
 namespace {
@@ -41,14 +42,14 @@ size_t CountNumbers(const Message& message) {
   return count;
 }
 
-// Taken before the engine builds anything, and corrected afterwards. The engine pads states to
-// whole vectors, and keeps some tables in two layouts.
-size_t EstimateEngineBytes(const v1::Model& model, size_t states) {
-  constexpr size_t kLanes = 8;
-  constexpr size_t kBytesPerState = 64;
-  const size_t padded_states = (states + kLanes - 1) / kLanes * kLanes;
-  const size_t numbers_per_state = CountNumbers(model) / states + 1;
-  return padded_states * (numbers_per_state * 2 * sizeof(double) + kBytesPerState);
+// Taken before the emitter is built. It holds a categorical table as it is. A formula keeps up to
+// twice its parameters, for states padded to whole vectors.
+size_t MostEmitterBytes(const v1::Model& model, int states) {
+  const Field* field = v1::Model::descriptor()->FindFieldByNumber(model.emission_case());
+  if (field == nullptr) return 0;
+  const size_t per_state = CountNumbers(GroupIn(model, *field)) / states + 1;
+  const size_t copies = model.has_categorical() ? states + 1 : size_t{2} * engine::Padded(states);
+  return copies * per_state * sizeof(double);
 }
 
 size_t NameBytes(const v1::Model& model) {
@@ -121,11 +122,12 @@ absl::StatusOr<CompiledModel> Compile(const v1::Model& model, const ModelLimits&
   compiled.memory = engine::Reservation(meter);
   // The rest is the model's description, its place in the registry and the table of characters.
   const size_t own_bytes = NameBytes(model) + sizeof(CompiledModel) + 1024;
-  VITERBI_RETURN_IF_ERROR(
-      compiled.memory.Resize(own_bytes + EstimateEngineBytes(model, compiled.state_count)));
+  const size_t end_weight_bytes = 2 * sizeof(double) * engine::Padded(compiled.state_count);
+  VITERBI_RETURN_IF_ERROR(compiled.memory.Resize(own_bytes + end_weight_bytes));
 
   VITERBI_RETURN_IF_ERROR(ReadStateNames(model, compiled));
   VITERBI_ASSIGN_OR_RETURN(auto transitions, CompileTransitions(model, log_final.values, reader));
+  VITERBI_RETURN_IF_ERROR(scratch.Grow(MostEmitterBytes(model, compiled.state_count)));
   VITERBI_ASSIGN_OR_RETURN(Emission emission, CompileEmission(model, reader));
   compiled.emission = v1::Model::descriptor()->FindFieldByNumber(model.emission_case())->name();
   compiled.column_count = emission.column_count;
@@ -137,7 +139,7 @@ absl::StatusOr<CompiledModel> Compile(const v1::Model& model, const ModelLimits&
 
   compiled.engine = std::make_shared<const engine::Model>(
       log_initial.values, log_final.values, std::move(transitions), std::move(emission.emitter));
-  VITERBI_RETURN_IF_ERROR(scratch.Resize(0));
+  scratch.ShrinkTo(0);
   VITERBI_RETURN_IF_ERROR(compiled.memory.Resize(own_bytes + compiled.engine->bytes()));
   return compiled;
 }

@@ -5,13 +5,13 @@
 
 #include "absl/strings/str_format.h"
 #include "server/convert/arrays.h"
+#include "server/convert/observed_values.h"
 #include "server/convert/status.h"
 
 namespace viterbi::convert {
 namespace {
 
 using engine::ElementType;
-using engine::ObservationView;
 
 // What one Advance reads. A character outside ASCII costs about as much as a token.
 constexpr size_t kTokensPerSlice = 4096;
@@ -21,33 +21,11 @@ constexpr int kLengthsPerSlice = 1 << 16;
 // A failed sequence's status and its entry in the map.
 constexpr size_t kFailureBytes = 512;
 
-absl::Status BadObservations(const std::string& message,
-                             std::optional<int64_t> step = std::nullopt) {
-  return engine::WithReason(absl::InvalidArgumentError(message), "BAD_OBSERVATION", step);
-}
-
 // The largest value of the type stays free, to mean missing.
 ElementType IndexType(int32_t symbol_count) {
   if (symbol_count <= std::numeric_limits<uint8_t>::max()) return ElementType::kUint8;
   if (symbol_count <= std::numeric_limits<uint16_t>::max()) return ElementType::kUint16;
   return ElementType::kUint32;
-}
-
-absl::Status WrongColumns(const CompiledModel& model, const v1::Observations& observations,
-                          const ArrayView& array, int64_t columns) {
-  std::string why = absl::StrFormat("the model's observations have %d", columns);
-  if (!observations.features().empty()) {
-    why = absl::StrFormat("observations.features names %d", columns);
-  } else if (!observations.missing_features().empty()) {
-    why = absl::StrFormat("%d of the model's features are not missing", columns);
-  } else if (model.emission == "scores") {
-    why += ", a score per state";
-  } else if (model.vocabulary.symbol_count > 0) {
-    why += ", a symbol's index";
-  }
-  return BadObservations(absl::StrFormat(
-      "observations.values has shape %s, but must have shape T×%d (steps × columns): %s",
-      ShapeText(array.Axes()), columns, why));
 }
 
 }  // namespace
@@ -62,82 +40,16 @@ absl::Status ObservationReader::Start(const v1::Observations& observations, int6
     failures_.clear();
     VITERBI_RETURN_IF_ERROR(memory_.Resize(index_bytes_));
   }
-  if (observations.has_values()) return StartArray(observations);
+  if (observations.has_values()) {
+    VITERBI_ASSIGN_OR_RETURN(view_, ViewOfValues(model_, observations, column_map_));
+    return absl::OkStatus();
+  }
   return ElementCount(observations) > 0 ? StartNames(observations) : absl::OkStatus();
 }
 
 absl::Status ObservationReader::StartJoined(const v1::JoinedSequences& joined) {
   VITERBI_RETURN_IF_ERROR(Start(joined.observations()));
   joined_.message = &joined;
-  return absl::OkStatus();
-}
-
-absl::Status ObservationReader::StartArray(const v1::Observations& observations) {
-  const absl::StatusOr<ArrayView> array = ViewOf(observations.values(), "observations.values");
-  if (!array.ok()) return BadObservations(std::string(array.status().message()));
-  const bool by_name = !observations.features().empty() || !observations.missing_features().empty();
-  if (by_name) VITERBI_RETURN_IF_ERROR(MatchColumns(observations));
-
-  const int64_t steps = array->shape.empty() ? array->size : array->shape[0];
-  const int64_t columns = array->shape.size() < 2 ? 1 : array->shape[1];
-  if (steps == 0 && array->shape.size() <= 2) return absl::OkStatus();
-  // With no columns, a request of a few bytes could claim any number of steps.
-  if (columns == 0) {
-    return BadObservations("observations.values has no columns; send NaN for a missing value");
-  }
-  if (array->shape.size() > 2 || columns != view_.columns) {
-    return WrongColumns(model_, observations, *array, view_.columns);
-  }
-  view_.data = array->data;
-  view_.type = array->type;
-  view_.steps = steps;
-  return absl::OkStatus();
-}
-
-absl::Status ObservationReader::MatchColumns(const v1::Observations& observations) {
-  if (model_.features.empty()) {
-    return BadObservations(
-        "the input names its features, but the model has none to match them to; add \"features\" "
-        "to the model, or send unnamed columns in the model's order");
-  }
-  constexpr int32_t kUnmatched = -2;
-  column_map_.assign(model_.column_count, kUnmatched);
-  for (const std::string& name : observations.missing_features()) {
-    const int32_t feature = model_.features.Find(name);
-    if (feature == NameTable::kAbsent) {
-      return BadObservations(absl::StrFormat(
-          "missing_features has %s, which is not a feature of the model", Quoted(name)));
-    }
-    column_map_[feature] = ObservationView::kAbsentColumn;
-  }
-
-  view_.columns = observations.features_size();
-  for (int32_t column = 0; column < view_.columns; ++column) {
-    const std::string& name = observations.features(column);
-    const int32_t feature = model_.features.Find(name);
-    if (feature == NameTable::kAbsent) continue;
-    if (column_map_[feature] != kUnmatched) {
-      return BadObservations(absl::StrFormat(
-          "features[%d] is %s, which is also %s", column, Quoted(name),
-          column_map_[feature] < 0 ? "in missing_features" : "the name of an earlier column"));
-    }
-    column_map_[feature] = column;
-  }
-
-  bool in_order = true;
-  for (int32_t feature = 0; feature < model_.column_count; ++feature) {
-    if (column_map_[feature] == kUnmatched) {
-      if (!observations.features().empty()) {
-        return BadObservations(absl::StrFormat(
-            "the input has no column for the model's feature %s; add it, or list it in "
-            "missing_features",
-            Quoted(model_.features[feature])));
-      }
-      column_map_[feature] = view_.columns++;
-    }
-    in_order = in_order && column_map_[feature] == feature;
-  }
-  if (!in_order || view_.columns != model_.column_count) view_.column_map = column_map_;
   return absl::OkStatus();
 }
 

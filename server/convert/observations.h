@@ -41,9 +41,7 @@ class ObservationReader {
   const std::map<int64_t, absl::Status>& failures() const { return failures_; }
 
  private:
-  absl::Status StartArray(const v1::Observations& observations);
   absl::Status StartNames(const v1::Observations& observations);
-  absl::Status MatchColumns(const v1::Observations& observations);
   absl::StatusOr<bool> SumLengths();
   template <typename Index>
   absl::Status ReadTokens();

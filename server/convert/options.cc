@@ -1,6 +1,7 @@
 #include "server/convert/options.h"
 
 #include <limits>
+#include <span>
 
 #include "absl/strings/str_format.h"
 #include "server/convert/status.h"
@@ -20,9 +21,20 @@ absl::Status CheckFormat(v1::PathFormat format) {
   return BadOption(absl::StrFormat("path_format is %d, which is no PathFormat", format));
 }
 
-absl::StatusOr<engine::Constraint> ToConstraint(const CompiledModel& model,
-                                                const v1::Constraint& message, int index,
-                                                engine::Reservation& memory) {
+// The states that a name stands for: its own, or else those with that label. Empty if there are
+// none.
+std::span<const engine::StateId> StatesNamed(const CompiledModel& model, const std::string& name,
+                                             engine::StateId& own) {
+  own = model.states.Find(name);
+  if (own != NameTable::kAbsent) return {&own, 1};
+  const int32_t label = model.labels.Find(name);
+  if (label == NameTable::kAbsent) return {};
+  return model.states_of_label[label];
+}
+
+// Returns how many states it lists.
+absl::StatusOr<size_t> CheckConstraint(const CompiledModel& model, const v1::Constraint& message,
+                                       int index) {
   const int64_t first = message.first_step();
   const auto refuse = [&](const std::string& cause) {
     return engine::WithReason(absl::InvalidArgumentError(absl::StrFormat(
@@ -32,9 +44,9 @@ absl::StatusOr<engine::Constraint> ToConstraint(const CompiledModel& model,
   if (first < 0 || first == std::numeric_limits<int64_t>::max()) {
     return refuse("there is no such step; steps count from 0");
   }
-  const int64_t end = message.has_end_step() ? message.end_step() : first + 1;
-  if (end <= first) {
-    return refuse(absl::StrFormat("end_step is %d, but must be one past the last step", end));
+  if (message.has_end_step() && message.end_step() <= first) {
+    return refuse(
+        absl::StrFormat("end_step is %d, but must be one past the last step", message.end_step()));
   }
   if (message.states().empty() && message.names().empty()) {
     return refuse("no state is allowed; give states or names");
@@ -46,29 +58,26 @@ absl::StatusOr<engine::Constraint> ToConstraint(const CompiledModel& model,
                                   model.state_count - 1));
   }
   size_t count = message.states_size();
-  for (const std::string& name : message.names()) {
-    if (model.states.Find(name) != NameTable::kAbsent) {
-      ++count;
-    } else if (const int32_t label = model.labels.Find(name); label != NameTable::kAbsent) {
-      count += model.states_of_label[label].size();
-    } else {
-      return refuse(absl::StrFormat("the model has no state or label %s", Quoted(name)));
-    }
+  for (engine::StateId own = 0; const std::string& name : message.names()) {
+    const size_t named = StatesNamed(model, name, own).size();
+    if (named == 0) return refuse("the model has no state or label " + Quoted(name));
+    count += named;
   }
+  return count;
+}
 
-  VITERBI_RETURN_IF_ERROR(memory.Grow(count * sizeof(engine::StateId)));
-  std::vector<engine::StateId> states;
-  states.reserve(count);
-  states.assign(message.states().begin(), message.states().end());
-  for (const std::string& name : message.names()) {
-    if (const int32_t state = model.states.Find(name); state != NameTable::kAbsent) {
-      states.push_back(state);
-    } else {
-      const auto& labelled = model.states_of_label[model.labels.Find(name)];
-      states.insert(states.end(), labelled.begin(), labelled.end());
-    }
+engine::Constraint ToConstraint(const CompiledModel& model, const v1::Constraint& message,
+                                size_t states) {
+  const int64_t first = message.first_step();
+  engine::Constraint constraint{{first, message.has_end_step() ? message.end_step() : first + 1},
+                                {}};
+  constraint.states.reserve(states);
+  constraint.states.assign(message.states().begin(), message.states().end());
+  for (engine::StateId own = 0; const std::string& name : message.names()) {
+    const auto named = StatesNamed(model, name, own);
+    constraint.states.insert(constraint.states.end(), named.begin(), named.end());
   }
-  return engine::Constraint{{first, end}, std::move(states)};
+  return constraint;
 }
 
 }  // namespace
@@ -106,11 +115,17 @@ absl::StatusOr<std::vector<engine::Constraint>> ToConstraints(
     const CompiledModel& model, const google::protobuf::RepeatedPtrField<v1::Constraint>& messages,
     engine::Reservation& memory) {
   constexpr size_t kSmallestAllocation = 32;
-  VITERBI_RETURN_IF_ERROR(
-      memory.Grow(messages.size() * (sizeof(engine::Constraint) + kSmallestAllocation)));
-  std::vector<engine::Constraint> constraints(messages.size());
+  std::vector<size_t> states(messages.size());
+  size_t bytes = 0;
   for (int i = 0; i < messages.size(); ++i) {
-    VITERBI_ASSIGN_OR_RETURN(constraints[i], ToConstraint(model, messages[i], i, memory));
+    VITERBI_ASSIGN_OR_RETURN(states[i], CheckConstraint(model, messages[i], i));
+    bytes += sizeof(engine::Constraint) + kSmallestAllocation + states[i] * sizeof(engine::StateId);
+  }
+  VITERBI_RETURN_IF_ERROR(memory.Grow(bytes));
+  std::vector<engine::Constraint> constraints;
+  constraints.reserve(messages.size());
+  for (int i = 0; i < messages.size(); ++i) {
+    constraints.push_back(ToConstraint(model, messages[i], states[i]));
   }
   return constraints;
 }

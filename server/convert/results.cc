@@ -5,19 +5,15 @@
 #include <limits>
 
 #include "absl/strings/str_format.h"
-#include "server/convert/status.h"
+#include "server/engine/errors.h"
 
 namespace viterbi::convert {
 namespace {
 
 using engine::StateId;
 
-// About 100 µs of writing to fresh memory.
-constexpr int64_t kBytesPerSlice = 1 << 18;
-// What a small message or a string takes on the heap, with the pointer to it.
-constexpr size_t kElementBytes = 64;
-// A step's number, as a varint.
-constexpr size_t kStepBytes = 10;
+// A tag and a length.
+constexpr size_t kFieldHeaderBytes = 2;
 
 size_t PackedWidth(const CompiledModel& model) {
   if (model.state_count <= 1 << 8) return 1;
@@ -48,6 +44,18 @@ std::string NameOf(const CompiledModel& model, StateId state) {
   return model.states.empty() ? std::to_string(state) : model.states[state];
 }
 
+size_t NameBytes(const CompiledModel& model, StateId state) {
+  return model.states.empty() ? std::to_string(state).size() : model.states[state].size();
+}
+
+// Leaves out the text of names, and runs altogether.
+ReplySize LeastSizeOfPath(const CompiledModel& model, v1::PathFormat format, size_t steps) {
+  if (format == v1::PATH_FORMAT_RUNS) return {};
+  if (format == v1::PATH_FORMAT_NAMES) return {steps * kElementBytes, steps * kFieldHeaderBytes};
+  const size_t bytes = steps * PathBytesPerStep(model, format);
+  return {bytes, format == v1::PATH_FORMAT_PACKED ? bytes : steps};
+}
+
 // Calls `visit(first, end)` for each run of `states` that shares a label.
 template <typename Visit>
 void ForEachRun(const CompiledModel& model, std::span<const StateId> states, Visit visit) {
@@ -74,28 +82,6 @@ void AppendRuns(const CompiledModel& model, std::span<const StateId> states, int
     }
     run->set_end_step(first_step + end);
   });
-}
-
-// The elements from `next` on that `budget` pays for, the last one even in part. Advances both.
-template <typename Element>
-std::span<const Element> TakePiece(std::span<const Element> all, size_t& next, size_t element_bytes,
-                                   int64_t& budget) {
-  const size_t affordable = budget <= 0 ? 0 : (budget + element_bytes - 1) / element_bytes;
-  const auto piece = all.subspan(next, std::min(all.size() - next, affordable));
-  next += piece.size();
-  budget -= static_cast<int64_t>(piece.size() * element_bytes);
-  return piece;
-}
-
-// For a field that is allocated whole, before it is filled.
-absl::Status ReserveField(size_t bytes, engine::Reservation& memory) {
-  if (bytes < std::numeric_limits<int32_t>::max()) return memory.Grow(bytes);
-  return engine::WithReason(
-      absl::ResourceExhaustedError(absl::StrFormat(
-          "a field of the reply would take %d bytes, and a message holds at most 2 GiB; decode "
-          "shorter pieces, or use a stream",
-          bytes)),
-      "REPLY_TOO_LARGE");
 }
 
 }  // namespace
@@ -149,134 +135,43 @@ size_t PathBytesPerStep(const CompiledModel& model, v1::PathFormat format) {
   return sizeof(StateId);
 }
 
-absl::StatusOr<bool> ResultWriter::Advance() {
-  work_left_ = kBytesPerSlice;
-  for (; part_ < kFirstOfBestPaths + result_.n_best.size(); ++part_, written_ = 0) {
-    if (work_left_ <= 0) return false;
-    VITERBI_ASSIGN_OR_RETURN(const bool whole, WritePart());
-    if (!whole) return false;
-  }
-  message_.set_log_probability(result_.best.log_probability);
-  if (result_.log_likelihood) message_.set_log_likelihood(*result_.log_likelihood);
-  return true;
-}
-
-absl::StatusOr<bool> ResultWriter::WritePart() {
-  const auto write_numbers = [&](const std::vector<double>& numbers, int64_t columns, auto field) {
-    return numbers.empty() ? true : WriteNumbers(numbers, columns, *(message_.*field)());
-  };
-  switch (part_) {
-    case kBestPath:
-      return WritePath(result_.best.states, *message_.mutable_path());
-    case kMissing:
-      return WriteMissing();
-    case kConfidence:
-      return write_numbers(result_.confidence, 0, &v1::DecodeResult::mutable_confidence);
-    case kPosteriors:
-      return write_numbers(result_.posteriors, model_.state_count,
-                           &v1::DecodeResult::mutable_posteriors);
-    case kFiltered:
-      return write_numbers(result_.filtered, model_.state_count,
-                           &v1::DecodeResult::mutable_filtered);
-    default:
-      break;
-  }
-  const engine::ScoredPath& path = result_.n_best[part_ - kFirstOfBestPaths];
-  if (written_ == 0) {
-    VITERBI_RETURN_IF_ERROR(memory_.Grow(4 * kElementBytes));
-    message_.add_paths()->set_log_probability(path.log_probability);
-  }
-  return WritePath(path.states, *message_.mutable_paths()->rbegin()->mutable_path());
-}
-
-absl::StatusOr<bool> ResultWriter::WritePath(std::span<const StateId> states, v1::Path& path) {
-  const size_t step_bytes = PathBytesPerStep(model_, format_);
-  if (written_ == 0 && format_ != v1::PATH_FORMAT_RUNS) {
-    if (format_ == v1::PATH_FORMAT_NAMES) {
-      VITERBI_RETURN_IF_ERROR(memory_.Grow(states.size() * step_bytes));
-    } else {
-      VITERBI_RETURN_IF_ERROR(ReserveField(states.size() * step_bytes, memory_));
-      if (format_ == v1::PATH_FORMAT_PACKED) {
-        path.mutable_packed()->mutable_packed()->reserve(states.size() * step_bytes);
-      } else {
-        path.mutable_states()->Reserve(static_cast<int>(states.size()));
-      }
-    }
-  }
-  const auto first_step = static_cast<int64_t>(written_);
-  const auto piece = TakePiece(states, written_, step_bytes, work_left_);
-  if (format_ == v1::PATH_FORMAT_RUNS) {
-    size_t runs = 0;
-    ForEachRun(model_, piece, [&](size_t first, size_t /*end*/) {
-      // A run that merely goes on into this piece is paid for.
-      runs += first > 0 || first_step == 0 || states[first_step - 1] != piece[0];
+ReplySize SizeOfPath(const CompiledModel& model, v1::PathFormat format,
+                     std::span<const StateId> states) {
+  ReplySize size = LeastSizeOfPath(model, format, states.size());
+  if (format == v1::PATH_FORMAT_NAMES) {
+    size_t text = 0;
+    for (const StateId state : states) text += NameBytes(model, state);
+    size += {text, text};
+  } else if (format == v1::PATH_FORMAT_RUNS) {
+    ForEachRun(model, states, [&](size_t first, size_t /*end*/) {
+      const size_t text = model.labels.empty()
+                              ? NameBytes(model, states[first])
+                              : model.labels[model.label_of_state[states[first]]].size();
+      size += {2 * kElementBytes + text, 2 * kFieldHeaderBytes + text};
     });
-    VITERBI_RETURN_IF_ERROR(memory_.Grow(runs * step_bytes));
   }
-  AppendPath(model_, format_, piece, first_step, path);
-  return written_ == states.size();
+  return size;
 }
 
-absl::StatusOr<bool> ResultWriter::WriteNumbers(std::span<const double> numbers, int64_t columns,
-                                                v1::Array& array) {
-  if (written_ == 0) {
-    VITERBI_RETURN_IF_ERROR(ReserveField(numbers.size_bytes(), memory_));
-    if (format_ == v1::PATH_FORMAT_PACKED) {
-      array.mutable_packed()->reserve(numbers.size_bytes());
-    } else {
-      array.mutable_values()->Reserve(static_cast<int>(numbers.size()));
-    }
-  }
-  AppendNumbers(format_, TakePiece(numbers, written_, sizeof(double), work_left_), columns, array);
-  return written_ == numbers.size();
+ReplySize LeastSizeOfResult(const CompiledModel& model, v1::PathFormat format,
+                            const engine::SequenceOptions& options, int64_t steps) {
+  // Far past any limit, and short of overflow.
+  constexpr int64_t kMostCells = int64_t{1} << 56;
+  const size_t cells = std::min(steps * model.state_count, kMostCells);
+  const size_t numbers =
+      options.confidence * steps + (options.posteriors + options.filtered) * cells;
+  ReplySize size = LeastSizeOfPath(model, format, (1 + options.n_best) * steps);
+  return size += {numbers * sizeof(double), numbers * sizeof(double)};
 }
 
-absl::StatusOr<bool> ResultWriter::WriteMissing() {
-  const auto piece = TakePiece(std::span(result_.missing), written_, kElementBytes, work_left_);
-  VITERBI_RETURN_IF_ERROR(memory_.Grow(piece.size() * kElementBytes));
-  AppendRanges(piece, *message_.mutable_missing());
-  return written_ == result_.missing.size();
-}
-
-bool UpdateWriter::Next(v1::StreamingDecodeResponse& reply) {
-  const engine::StreamUpdate& update = update_;
-  const size_t step_bytes = PathBytesPerStep(model_, format_);
-  // The last element taken may overdraw the budget, and the fields have headers.
-  int64_t budget = static_cast<int64_t>(kReplyBytes - step_bytes) - 1024;
-  reply.set_steps_received(update.steps_received);
-
-  const int64_t first_step = update.first_step + static_cast<int64_t>(settled_);
-  reply.set_first_step(first_step);
-  const auto settled = TakePiece(std::span(update.settled), settled_,
-                                 step_bytes + (update.forced.empty() ? 0 : kStepBytes), budget);
-  AppendPath(model_, format_, settled, first_step, *reply.mutable_path());
-  const int64_t end_step = first_step + std::ssize(settled);
-  for (; forced_ < update.forced.size() && update.forced[forced_] < end_step; ++forced_) {
-    reply.add_forced(update.forced[forced_]);
-  }
-
-  // Rows stay whole, unless a single one is too long for a reply.
-  const size_t columns = model_.state_count;
-  const size_t unit = columns * sizeof(double) <= kReplyBytes / 2 ? columns : 1;
-  const size_t fitting = std::max<int64_t>(budget, 0) / sizeof(double) / unit * unit;
-  if (const size_t count = std::min(update.filtered.size() - filtered_, fitting); count > 0) {
-    AppendNumbers(format_, std::span(update.filtered).subspan(filtered_, count),
-                  unit == columns ? model_.state_count : 0, *reply.mutable_filtered());
-    filtered_ += count;
-    budget -= static_cast<int64_t>(count * sizeof(double));
-  }
-
-  AppendRanges(TakePiece(std::span(update.missing), missing_, kElementBytes, budget),
-               *reply.mutable_missing());
-
-  const int64_t guess_step = end_step + static_cast<int64_t>(provisional_);
-  const auto guess = TakePiece(std::span(update.provisional), provisional_, step_bytes, budget);
-  if (!guess.empty()) AppendPath(model_, format_, guess, guess_step, *reply.mutable_provisional());
-
-  const bool last = settled_ == update.settled.size() && filtered_ == update.filtered.size() &&
-                    missing_ == update.missing.size() && provisional_ == update.provisional.size();
-  if (last && update.log_probability) reply.set_log_probability(*update.log_probability);
-  return last;
+absl::Status CheckFitsInMessage(size_t wire_bytes) {
+  if (wire_bytes <= std::numeric_limits<int32_t>::max()) return absl::OkStatus();
+  return engine::WithReason(
+      absl::ResourceExhaustedError(absl::StrFormat(
+          "the reply would take %d bytes or more, over the 2 GiB that a message can hold; ask for "
+          "less, decode shorter pieces, or use a stream",
+          wire_bytes)),
+      "REPLY_TOO_LARGE");
 }
 
 }  // namespace viterbi::convert

@@ -1,14 +1,15 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
 
 #include "server/convert/model.h"
 #include "server/engine/sequence_decoder.h"
-#include "server/engine/stream_decoder.h"
 #include "viterbi/v1/decode_service.pb.h"
 
+// The fields that replies are made of, and their sizes.
 namespace viterbi::convert {
 
 // Adds `states`, the first of which is at `first_step`, to the field of `path` that `format`
@@ -27,64 +28,43 @@ void AppendRanges(std::span<const engine::StepRange> ranges,
 // The most that one step adds to a Path, in memory or serialised. RUNS usually take far less.
 size_t PathBytesPerStep(const CompiledModel& model, v1::PathFormat format);
 
-// Fills a DecodeResult in short pieces of work. Everything given must outlive the writer.
-class ResultWriter {
- public:
-  // `memory` grows before `message` does, by what the message holds in memory. Serialised, it is
-  // no larger.
-  ResultWriter(const CompiledModel& model, v1::PathFormat format,
-               const engine::SequenceResult& result, v1::DecodeResult& message,
-               engine::Reservation& memory)
-      : model_(model), format_(format), result_(result), message_(message), memory_(memory) {}
+// What a small message or a string takes on the heap, with the pointer to it.
+inline constexpr size_t kElementBytes = 64;
 
-  // Works for about 100 µs at most. True once the message is whole. Fails only if the meter
-  // refuses.
-  absl::StatusOr<bool> Advance();
+// The size of a reply, or of a part of one.
+struct ReplySize {
+  ReplySize& operator+=(const ReplySize& other) {
+    memory_bytes += other.memory_bytes;
+    wire_bytes += other.wire_bytes;
+    return *this;
+  }
 
- private:
-  enum Part { kBestPath, kMissing, kConfidence, kPosteriors, kFiltered, kFirstOfBestPaths };
-
-  absl::StatusOr<bool> WritePath(std::span<const engine::StateId> states, v1::Path& path);
-  absl::StatusOr<bool> WriteNumbers(std::span<const double> numbers, int64_t columns,
-                                    v1::Array& array);
-  absl::StatusOr<bool> WriteMissing();
-  absl::StatusOr<bool> WritePart();
-
-  const CompiledModel& model_;
-  v1::PathFormat format_;
-  const engine::SequenceResult& result_;
-  v1::DecodeResult& message_;
-  engine::Reservation& memory_;
-  // The field being written, the elements of it that are done, and the work left in this Advance.
-  size_t part_ = 0;
-  size_t written_ = 0;
-  int64_t work_left_ = 0;
+  // What the message counts for.
+  size_t memory_bytes = 0;
+  // Serialised, it takes at least this, and no more than `memory_bytes`.
+  size_t wire_bytes = 0;
 };
 
-// What UpdateWriter puts in one reply. With a checkpoint it stays under gRPC's default 4 MiB.
-inline constexpr size_t kReplyBytes = size_t{1} << 20;
+// Reads the states for NAMES and RUNS only.
+ReplySize SizeOfPath(const CompiledModel& model, v1::PathFormat format,
+                     std::span<const engine::StateId> states);
 
-// Cuts a stream's update into replies of at most kReplyBytes, serialised. The caller adds the
-// model's name, `end_of_chunk` and `resume_point`.
-class UpdateWriter {
- public:
-  // `model` must outlive the writer.
-  UpdateWriter(const CompiledModel& model, v1::PathFormat format, engine::StreamUpdate update)
-      : model_(model), format_(format), update_(std::move(update)) {}
+// What the result for `steps` takes whatever the paths, if there are as many as n_best asks for.
+ReplySize LeastSizeOfResult(const CompiledModel& model, v1::PathFormat format,
+                            const engine::SequenceOptions& options, int64_t steps);
 
-  // Fills an empty `reply` with the next piece. True if it is the last. There is always one.
-  bool Next(v1::StreamingDecodeResponse& reply);
+// RESOURCE_EXHAUSTED (REPLY_TOO_LARGE) past the 2 GiB that a message can hold.
+absl::Status CheckFitsInMessage(size_t wire_bytes);
 
- private:
-  const CompiledModel& model_;
-  v1::PathFormat format_;
-  engine::StreamUpdate update_;
-  // The elements of each of the update's fields that are sent.
-  size_t settled_ = 0;
-  size_t forced_ = 0;
-  size_t filtered_ = 0;
-  size_t missing_ = 0;
-  size_t provisional_ = 0;
-};
+// The elements from `next` on that `budget` pays for, the last one even in part. Advances both.
+template <typename Element>
+std::span<const Element> TakePiece(std::span<const Element> all, size_t& next, size_t element_bytes,
+                                   int64_t& budget) {
+  const size_t affordable = budget <= 0 ? 0 : (budget + element_bytes - 1) / element_bytes;
+  const auto piece = all.subspan(next, std::min(all.size() - next, affordable));
+  next += piece.size();
+  budget -= static_cast<int64_t>(piece.size() * element_bytes);
+  return piece;
+}
 
 }  // namespace viterbi::convert

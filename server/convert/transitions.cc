@@ -5,14 +5,14 @@
 
 #include "absl/strings/str_format.h"
 #include "server/convert/status.h"
+#include "server/engine/transitions/kernels.h"
 
 namespace viterbi::convert {
 namespace {
 
-using CompiledTransitions = absl::StatusOr<std::unique_ptr<const engine::Transitions>>;
-
-// The engine lists the possible moves by target before it lays them out for a kernel.
-constexpr size_t kBuildingBytesPerMove = sizeof(engine::StateId) + sizeof(double);
+size_t ColumnsBytes(size_t states, size_t moves) {
+  return 2 * states * sizeof(size_t) + moves * (sizeof(engine::StateId) + sizeof(double));
+}
 
 struct Sums {
   explicit Sums(int states) : rows(states), columns(states) {}
@@ -55,8 +55,9 @@ absl::Status CheckRows(const Sums& sums, std::span<const double> log_final, bool
   return absl::OkStatus();
 }
 
-CompiledTransitions CompileMatrix(const v1::Model& model, std::span<const double> log_final,
-                                  ParameterReader& reader) {
+absl::StatusOr<engine::Columns> ReadMatrix(const v1::Model& model,
+                                           std::span<const double> log_final,
+                                           ParameterReader& reader) {
   VITERBI_ASSIGN_OR_RETURN(
       Parameter weights,
       reader.ReadEither({"transitions", model.has_transitions()}, model.transitions(),
@@ -74,8 +75,8 @@ CompiledTransitions CompileMatrix(const v1::Model& model, std::span<const double
   VITERBI_RETURN_IF_ERROR(reader.TakeLogs(weights));
   const size_t moves =
       weights.values.size() - std::ranges::count(weights.values, engine::kImpossible);
-  VITERBI_RETURN_IF_ERROR(reader.scratch().Grow(moves * kBuildingBytesPerMove));
-  return engine::MakeTransitions(states, weights.values);
+  VITERBI_RETURN_IF_ERROR(reader.scratch().Grow(ColumnsBytes(states, moves)));
+  return engine::Columns(states, weights.values);
 }
 
 // Chains each source's edges, so that the check takes linear time and no hashing.
@@ -98,8 +99,9 @@ absl::Status CheckNoRepeats(int states, std::span<const engine::Edge> edges) {
   return absl::OkStatus();
 }
 
-CompiledTransitions CompileEdges(const v1::Edges& message, std::span<const double> log_final,
-                                 ParameterReader& reader) {
+absl::StatusOr<engine::Columns> ReadEdges(const v1::Edges& message,
+                                          std::span<const double> log_final,
+                                          ParameterReader& reader) {
   VITERBI_ASSIGN_OR_RETURN(const Parameter sources, reader.Read("edges.sources", message.sources(),
                                                                 "E", Domain::kStateIndex));
   VITERBI_ASSIGN_OR_RETURN(const Parameter targets, reader.Read("edges.targets", message.targets(),
@@ -111,8 +113,9 @@ CompiledTransitions CompileEdges(const v1::Edges& message, std::span<const doubl
                         message.log_weights(), "E"));
   const int states = reader.length('K');
   const size_t count = reader.length('E');
-  VITERBI_RETURN_IF_ERROR(reader.scratch().Grow(
-      count * (2 * sizeof(engine::Edge) + kBuildingBytesPerMove) + 2 * sizeof(double) * states));
+  // The engine sorts a copy of the edges.
+  VITERBI_RETURN_IF_ERROR(
+      reader.scratch().Grow(2 * count * sizeof(engine::Edge) + ColumnsBytes(states, count)));
   std::vector<engine::Edge> edges(count);
   for (size_t i = 0; i < count; ++i) {
     edges[i].source = static_cast<engine::StateId>(sources.values[i]);
@@ -128,18 +131,25 @@ CompiledTransitions CompileEdges(const v1::Edges& message, std::span<const doubl
   }
   VITERBI_RETURN_IF_ERROR(reader.TakeLogs(weights));
   for (size_t i = 0; i < count; ++i) edges[i].log_weight = weights.values[i];
-  return engine::MakeTransitions(states, std::span<const engine::Edge>(edges));
+  return engine::Columns(states, std::span<const engine::Edge>(edges));
 }
 
 }  // namespace
 
-CompiledTransitions CompileTransitions(const v1::Model& model, std::span<const double> log_final,
-                                       ParameterReader& reader) {
+absl::StatusOr<std::unique_ptr<const engine::Transitions>> CompileTransitions(
+    const v1::Model& model, std::span<const double> log_final, ParameterReader& reader) {
   VITERBI_RETURN_IF_ERROR(CheckExactlyOne({{"transitions", model.has_transitions()},
                                            {"log_transitions", model.has_log_transitions()},
                                            {"edges", model.has_edges()}}));
-  return model.has_edges() ? CompileEdges(model.edges(), log_final, reader)
-                           : CompileMatrix(model, log_final, reader);
+  engine::Reservation& scratch = reader.scratch();
+  const size_t held = scratch.bytes();
+  VITERBI_ASSIGN_OR_RETURN(const engine::Columns columns,
+                           model.has_edges() ? ReadEdges(model.edges(), log_final, reader)
+                                             : ReadMatrix(model, log_final, reader));
+  scratch.ShrinkTo(held + ColumnsBytes(columns.states(), columns.sources.size()));
+  VITERBI_ASSIGN_OR_RETURN(auto transitions, engine::MakeKernel(columns, scratch));
+  VITERBI_RETURN_IF_ERROR(scratch.Resize(held + transitions->bytes()));
+  return transitions;
 }
 
 }  // namespace viterbi::convert

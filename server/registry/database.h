@@ -35,6 +35,11 @@ class Connection {
   virtual absl::StatusOr<SqlRows> Query(const std::string& sql,
                                         const std::vector<SqlParameter>& parameters) = 0;
 
+  // The same, for one that returns no rows.
+  absl::Status Run(const std::string& sql, const std::vector<SqlParameter>& parameters = {}) {
+    return Query(sql, parameters).status();
+  }
+
   // Starts a transaction that excludes every other writer, and whose COMMIT is durable.
   virtual absl::Status BeginWriting() = 0;
 

@@ -55,6 +55,15 @@ void ModelCache::Keep(const std::string& name, std::span<const v1::ModelInfo> st
   for (const ModelHandle& model : dropped) Remove(name, model->info.version());
 }
 
+void ModelCache::Drop(const std::string& name, int64_t version, int64_t latest_version) {
+  ModelHandle dropped;
+  const std::lock_guard lock(mutex_);
+  const auto found = names_.find(name);
+  if (found == names_.end()) return;
+  found->second.latest_version = latest_version;
+  if (found->second.versions.contains(version)) dropped = Remove(name, version);
+}
+
 size_t ModelCache::Evict(size_t bytes, bool spare_latest) {
   std::vector<ModelHandle> dropped;
   const std::lock_guard lock(mutex_);

@@ -26,6 +26,9 @@ class ModelCache {
   // Drops the versions of `name` that are not in `stored`, whose last entry becomes the latest.
   void Keep(const std::string& name, std::span<const v1::ModelInfo> stored);
 
+  // Drops one version, and records that `latest_version` is the name's latest.
+  void Drop(const std::string& name, int64_t version, int64_t latest_version);
+
   // As Registry::Evict. With `spare_latest`, only old versions go.
   size_t Evict(size_t bytes, bool spare_latest);
 

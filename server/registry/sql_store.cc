@@ -1,41 +1,18 @@
 #include "server/registry/sql_store.h"
 
-#include <chrono>
-#include <mutex>
-#include <type_traits>
+#include <algorithm>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_replace.h"
 #include "server/convert/digest.h"
 #include "server/convert/status.h"
+#include "server/registry/connection_pool.h"
+#include "server/registry/sql_schema.h"
 
 namespace viterbi::registry {
 namespace {
 
-// tests/registry/fixtures holds a store of each schema version, all of which must keep opening.
-constexpr int64_t kSchemaVersion = 1;
-
-// A name's row outlives its versions, so that their numbers are not used again. Content lies apart
-// and in parts, which keeps lists quick, statements short and damage local.
-constexpr const char* kSchema[] = {
-    "CREATE TABLE viterbi_store (schema_version BIGINT NOT NULL, revision BIGINT NOT NULL,"
-    " version_count BIGINT NOT NULL)",
-    "CREATE TABLE viterbi_names (name {text} PRIMARY KEY, last_version BIGINT NOT NULL,"
-    " revision BIGINT NOT NULL)",
-    "CREATE INDEX viterbi_names_by_revision ON viterbi_names (revision)",
-    "CREATE TABLE viterbi_versions (name {text} NOT NULL, version BIGINT NOT NULL,"
-    " digest {text} NOT NULL, created_microseconds BIGINT NOT NULL, state_count BIGINT NOT NULL,"
-    " emission {text} NOT NULL, column_count BIGINT NOT NULL, symbol_count BIGINT NOT NULL,"
-    " bytes BIGINT NOT NULL, PRIMARY KEY (name, version))",
-    "CREATE TABLE viterbi_parts (name {text} NOT NULL, version BIGINT NOT NULL,"
-    " part BIGINT NOT NULL, sha256 {blob} NOT NULL, content {blob} NOT NULL,"
-    " PRIMARY KEY (name, version, part))",
-};
-
 constexpr size_t kPartBytes = size_t{1} << 20;
-constexpr size_t kMaxIdleConnections = 4;
-constexpr auto kSlowConnection = std::chrono::seconds(1);
 constexpr int64_t kMicrosecondsPerSecond = 1'000'000;
 
 constexpr char kSelectVersions[] =
@@ -55,19 +32,6 @@ StoredVersion ToVersion(const SqlRow& row) {
   info.set_column_count(row[6].number);
   info.set_symbol_count(row[7].number);
   return version;
-}
-
-absl::Status Run(Connection& connection, const std::string& sql,
-                 const std::vector<SqlParameter>& parameters = {}) {
-  return connection.Query(sql, parameters).status();
-}
-
-absl::StatusOr<int64_t> ReadCounter(Connection& connection, const char* column) {
-  VITERBI_ASSIGN_OR_RETURN(
-      const SqlRows rows,
-      connection.Query(absl::StrCat("SELECT ", column, " FROM viterbi_store"), {}));
-  if (rows.size() != 1) return StoreDamaged("the table viterbi_store must have one row");
-  return rows[0][0].number;
 }
 
 absl::StatusOr<StoredVersion> FindVersion(Connection& connection, const ModelKey& key) {
@@ -108,10 +72,9 @@ absl::Status ReadParts(Connection& connection, const StoredVersion& version, std
 // Tells other processes that `name` has changed, and returns its highest version number so far.
 absl::StatusOr<int64_t> RecordChange(Connection& connection, const std::string& name,
                                      int64_t added_versions) {
-  VITERBI_RETURN_IF_ERROR(
-      Run(connection,
-          "UPDATE viterbi_store SET revision = revision + 1, version_count = version_count + $1",
-          {added_versions}));
+  VITERBI_RETURN_IF_ERROR(connection.Run(
+      "UPDATE viterbi_store SET revision = revision + 1, version_count = version_count + $1",
+      {added_versions}));
   VITERBI_ASSIGN_OR_RETURN(
       const SqlRows rows,
       connection.Query("INSERT INTO viterbi_names VALUES ($1, $2, (SELECT revision FROM"
@@ -127,15 +90,16 @@ absl::Status InsertVersion(Connection& connection, const v1::ModelInfo& info,
   const int64_t created =
       info.create_time().seconds() * kMicrosecondsPerSecond + info.create_time().nanos() / 1000;
   VITERBI_RETURN_IF_ERROR(
-      Run(connection, "INSERT INTO viterbi_versions VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
-          {info.name(), info.version(), info.digest(), created, int64_t{info.state_count()},
-           info.emission(), int64_t{info.column_count()}, int64_t{info.symbol_count()},
-           static_cast<int64_t>(content.size())}));
+      connection.Run("INSERT INTO viterbi_versions VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
+                     {info.name(), info.version(), info.digest(), created,
+                      int64_t{info.state_count()}, info.emission(), int64_t{info.column_count()},
+                      int64_t{info.symbol_count()}, static_cast<int64_t>(content.size())}));
   for (int64_t part = 0; !content.empty(); ++part) {
     const std::string_view bytes = content.substr(0, kPartBytes);
     const std::string checksum = convert::Sha256(bytes);
-    VITERBI_RETURN_IF_ERROR(Run(connection, "INSERT INTO viterbi_parts VALUES ($1, $2, $3, $4, $5)",
-                                {info.name(), info.version(), part, Blob{checksum}, Blob{bytes}}));
+    VITERBI_RETURN_IF_ERROR(
+        connection.Run("INSERT INTO viterbi_parts VALUES ($1, $2, $3, $4, $5)",
+                       {info.name(), info.version(), part, Blob{checksum}, Blob{bytes}}));
     content.remove_prefix(bytes.size());
   }
   return absl::OkStatus();
@@ -167,37 +131,22 @@ absl::StatusOr<v1::RegisterModelResponse> PutVersion(Connection& connection,
 
 class SqlStore : public Store {
  public:
-  explicit SqlStore(Database database) : database_(std::move(database)) {}
-
-  absl::Status Prepare() {
-    // Reading first lets a server start on a full disk, or during another's long registration.
-    absl::StatusOr<int64_t> version =
-        WithConnection([&](Connection& connection) { return ReadSchemaVersion(connection); });
-    if (version.ok() && *version == 0) {
-      version = InTransaction([&](Connection& connection) { return CreateSchema(connection); });
-    }
-    VITERBI_RETURN_IF_ERROR(version.status());
-    if (*version == kSchemaVersion) return absl::OkStatus();
-    return absl::FailedPreconditionError(
-        absl::StrFormat("the model store has schema version %d, and this release knows only %d; "
-                        "run a newer release",
-                        *version, kSchemaVersion));
-  }
+  explicit SqlStore(std::unique_ptr<ConnectionPool> pool) : pool_(std::move(pool)) {}
 
   absl::StatusOr<v1::RegisterModelResponse> Put(v1::ModelInfo info, std::string content,
                                                 int64_t max_models) override {
-    return InTransaction(
+    return pool_->UseToWrite(
         [&](Connection& connection) { return PutVersion(connection, info, content, max_models); });
   }
 
   absl::StatusOr<StoredVersion> Find(const ModelKey& key) override {
-    return WithConnection([&](Connection& connection) { return FindVersion(connection, key); });
+    return pool_->Use([&](Connection& connection) { return FindVersion(connection, key); });
   }
 
   absl::StatusOr<std::shared_ptr<const std::string>> Read(const StoredVersion& version) override {
     auto content = std::make_shared<std::string>();
     content->reserve(std::min<size_t>(version.bytes, INT32_MAX));
-    return WithConnection(
+    return pool_->Use(
         [&](Connection& connection) -> absl::StatusOr<std::shared_ptr<const std::string>> {
           VITERBI_RETURN_IF_ERROR(ReadParts(connection, version, content.get()));
           return content;
@@ -221,12 +170,12 @@ class SqlStore : public Store {
     const std::string which = " WHERE name = $1 AND version BETWEEN $2 AND $3";
     const std::vector<SqlParameter> range = {name, version.value_or(0),
                                              version.value_or(INT64_MAX)};
-    return InTransaction([&](Connection& connection) -> absl::StatusOr<int64_t> {
+    return pool_->UseToWrite([&](Connection& connection) -> absl::StatusOr<int64_t> {
       VITERBI_ASSIGN_OR_RETURN(
           const SqlRows deleted,
           connection.Query("DELETE FROM viterbi_versions" + which + " RETURNING version", range));
       if (deleted.empty()) return 0;
-      VITERBI_RETURN_IF_ERROR(Run(connection, "DELETE FROM viterbi_parts" + which, range));
+      VITERBI_RETURN_IF_ERROR(connection.Run("DELETE FROM viterbi_parts" + which, range));
       VITERBI_RETURN_IF_ERROR(RecordChange(connection, name, -std::ssize(deleted)).status());
       return std::ssize(deleted);
     });
@@ -234,7 +183,7 @@ class SqlStore : public Store {
 
   absl::StatusOr<Changes> ChangesAfter(int64_t revision) override {
     // Writers take turns, so no change can commit under a revision that has already been seen.
-    return WithConnection([&](Connection& connection) -> absl::StatusOr<Changes> {
+    return pool_->Use([&](Connection& connection) -> absl::StatusOr<Changes> {
       Changes changes;
       VITERBI_ASSIGN_OR_RETURN(changes.revision, ReadCounter(connection, "revision"));
       if (changes.revision <= revision) return changes;
@@ -246,110 +195,31 @@ class SqlStore : public Store {
     });
   }
 
-  std::string description() const override { return database_.description; }
+  std::string description() const override { return pool_->database().description; }
 
  private:
-  // A connection on which anything but a search has failed is closed, whatever state it is in.
-  template <typename Work>
-  std::invoke_result_t<Work, Connection&> WithConnection(Work work) {
-    VITERBI_ASSIGN_OR_RETURN(std::unique_ptr<Connection> connection, TakeConnection());
-    auto result = work(*connection);
-    const std::lock_guard lock(idle_mutex_);
-    if (absl::IsUnavailable(result.status())) {
-      // After a failover the others would each hang in turn.
-      idle_.clear();
-    } else if ((result.ok() || absl::IsNotFound(result.status())) &&
-               idle_.size() < kMaxIdleConnections) {
-      idle_.push_back(std::move(connection));
-    }
-    return result;
-  }
-
-  // `work` must not fail with NOT_FOUND.
-  template <typename Work>
-  std::invoke_result_t<Work, Connection&> InTransaction(Work work) {
-    return WithConnection([&](Connection& connection) -> std::invoke_result_t<Work, Connection&> {
-      VITERBI_RETURN_IF_ERROR(connection.BeginWriting());
-      auto result = work(connection);
-      if (result.ok()) VITERBI_RETURN_IF_ERROR(Run(connection, "COMMIT"));
-      return result;
-    });
-  }
-
-  absl::StatusOr<std::unique_ptr<Connection>> TakeConnection() {
-    for (const std::lock_guard lock(idle_mutex_); !idle_.empty();) {
-      std::unique_ptr<Connection> connection = std::move(idle_.back());
-      idle_.pop_back();
-      if (connection->IsOpen()) return connection;
-    }
-    return Connect();
-  }
-
-  // A database that is frozen or cut off makes each attempt wait for its timeout. Only one caller
-  // at a time does so, or a queue of them would take minutes to fail.
-  absl::StatusOr<std::unique_ptr<Connection>> Connect() {
-    std::unique_lock lock(connect_mutex_);
-    if (!slow_failure_.ok() && connecting_ > 0) return slow_failure_;
-    ++connecting_;
-    lock.unlock();
-    const auto start = std::chrono::steady_clock::now();
-    auto connection = database_.connect();
-    const bool slow = std::chrono::steady_clock::now() - start >= kSlowConnection;
-    lock.lock();
-    --connecting_;
-    slow_failure_ = slow ? connection.status() : absl::OkStatus();
-    return connection;
-  }
-
-  // 0 if there are no tables.
-  absl::StatusOr<int64_t> ReadSchemaVersion(Connection& connection) const {
-    VITERBI_ASSIGN_OR_RETURN(const SqlRows tables,
-                             connection.Query(database_.find_table, {"viterbi_store"}));
-    return tables.empty() ? 0 : ReadCounter(connection, "schema_version");
-  }
-
-  absl::StatusOr<int64_t> CreateSchema(Connection& connection) const {
-    // Another replica may have been quicker.
-    VITERBI_ASSIGN_OR_RETURN(const int64_t version, ReadSchemaVersion(connection));
-    if (version != 0) return version;
-    for (const char* statement : kSchema) {
-      VITERBI_RETURN_IF_ERROR(
-          Run(connection, absl::StrReplaceAll(statement, {{"{text}", database_.text_type},
-                                                          {"{blob}", database_.blob_type}})));
-    }
-    VITERBI_RETURN_IF_ERROR(
-        Run(connection, "INSERT INTO viterbi_store VALUES ($1, 0, 0)", {kSchemaVersion}));
-    return kSchemaVersion;
-  }
-
   absl::StatusOr<std::vector<v1::ModelInfo>> List(const char* condition,
                                                   const std::vector<SqlParameter>& parameters) {
-    VITERBI_ASSIGN_OR_RETURN(const SqlRows rows, WithConnection([&](Connection& connection) {
-                               return connection.Query(absl::StrCat(kSelectVersions, condition),
-                                                       parameters);
-                             }));
+    VITERBI_ASSIGN_OR_RETURN(const SqlRows rows, pool_->Use([&](Connection& connection) {
+      return connection.Query(absl::StrCat(kSelectVersions, condition), parameters);
+    }));
     std::vector<v1::ModelInfo> list;
     list.reserve(rows.size());
     for (const SqlRow& row : rows) list.push_back(ToVersion(row).info);
     return list;
   }
 
-  const Database database_;
-  std::mutex idle_mutex_;  // Guards idle_.
-  std::vector<std::unique_ptr<Connection>> idle_;
-  std::mutex connect_mutex_;  // Guards the rest.
-  int connecting_ = 0;
-  // How the last attempt to connect failed, if it was slow to.
-  absl::Status slow_failure_;
+  const std::unique_ptr<ConnectionPool> pool_;
 };
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Store>> OpenSqlStore(Database database) {
-  auto store = std::make_unique<SqlStore>(std::move(database));
-  const absl::Status status = store->Prepare();
-  if (status.ok()) return store;
-  return absl::Status(status.code(), absl::StrCat(store->description(), ": ", status.message()));
+  auto pool = std::make_unique<ConnectionPool>(std::move(database));
+  const absl::Status status = PrepareSchema(*pool);
+  if (status.ok()) return std::make_unique<SqlStore>(std::move(pool));
+  return absl::Status(status.code(),
+                      absl::StrCat(pool->database().description, ": ", status.message()));
 }
 
 }  // namespace viterbi::registry

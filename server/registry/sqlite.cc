@@ -61,7 +61,7 @@ class SqliteConnection : public Connection {
     return rows;
   }
 
-  absl::Status BeginWriting() override { return Query("BEGIN IMMEDIATE", {}).status(); }
+  absl::Status BeginWriting() override { return Run("BEGIN IMMEDIATE"); }
 
   bool IsOpen() override { return true; }
 

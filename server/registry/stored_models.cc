@@ -1,5 +1,6 @@
 #include "server/registry/stored_models.h"
 
+#include <algorithm>
 #include <chrono>
 
 #include "absl/strings/str_format.h"
@@ -77,12 +78,21 @@ absl::StatusOr<v1::Model> StoredModels::Read(const StoredVersion& version,
                                              engine::Reservation& memory) {
   engine::Reservation content_memory(options_.meter);
   VITERBI_RETURN_IF_ERROR(content_memory.Grow(version.bytes));
-  VITERBI_RETURN_IF_ERROR(memory.Grow(version.bytes));
+  // A name of two bytes in the store becomes a string and a pointer to it.
+  const v1::ModelInfo& info = version.info;
+  const size_t most_names =
+      std::min<size_t>(size_t{2} * info.state_count() + info.symbol_count() + info.column_count(),
+                       version.bytes / 2);
+  const size_t held = memory.bytes();
+  VITERBI_RETURN_IF_ERROR(memory.Grow(version.bytes + most_names * 2 * sizeof(std::string)));
   VITERBI_ASSIGN_OR_RETURN(const auto content, store_->Read(version));
   v1::Model model;
-  if (model.ParseFromString(*content)) return model;
-  return StoreDamaged(absl::StrFormat("version %d of %s is not a model", version.info.version(),
-                                      convert::Quoted(version.info.name())));
+  if (!model.ParseFromString(*content)) {
+    return StoreDamaged(absl::StrFormat("version %d of %s is not a model", info.version(),
+                                        convert::Quoted(info.name())));
+  }
+  VITERBI_RETURN_IF_ERROR(memory.Resize(held + model.SpaceUsedLong()));
+  return model;
 }
 
 absl::StatusOr<v1::RegisterModelResponse> StoredModels::Add(std::shared_ptr<LoadedModel> model,
@@ -101,8 +111,11 @@ absl::StatusOr<v1::RegisterModelResponse> StoredModels::Add(std::shared_ptr<Load
 absl::StatusOr<int64_t> StoredModels::Delete(const std::string& name,
                                              std::optional<int64_t> version) {
   VITERBI_ASSIGN_OR_RETURN(const int64_t count, store_->Delete(name, version));
-  if (!Refresh(name).ok()) {
-    const std::lock_guard lock(refresh_mutex_);
+  const std::lock_guard lock(refresh_mutex_);
+  // Listing what is left would make deleting many versions take quadratic time.
+  if (const absl::StatusOr<StoredVersion> latest = store_->Find({name}); version && latest.ok()) {
+    cache_.Drop(name, *version, latest->info.version());
+  } else {
     cache_.Keep(name, {});
   }
   return count;

@@ -39,6 +39,24 @@ Task<> DecodeHand(Call& call, const Plan& plan, const v1::BatchDecodeRequest& re
   co_return absl::OkStatus();
 }
 
+// Refuses, before any work, a batch whose results could each be given but not all together.
+absl::Status CheckRoomForResults(Call& call, const Plan& plan,
+                                 const v1::BatchDecodeRequest& request) {
+  constexpr int kMostBytesInCharacter = 4;
+  convert::ReplySize total;
+  for (const v1::Sequence& sequence : request.sequences()) {
+    const v1::Observations& input = sequence.observations();
+    const int64_t steps =
+        MostSteps(plan.model, input) / (input.has_text() ? kMostBytesInCharacter : 1);
+    const auto size = convert::LeastSizeOfResult(plan.model, plan.format, plan.options, steps);
+    const bool fails_alone = !convert::CheckFitsInMessage(size.wire_bytes).ok() ||
+                             size.memory_bytes + size.wire_bytes > call.host().budget.limit();
+    if (!fails_alone) total += size;
+  }
+  VITERBI_RETURN_IF_ERROR(convert::CheckFitsInMessage(total.wire_bytes));
+  return engine::Reservation(&call.memory()).Grow(total.memory_bytes + total.wire_bytes);
+}
+
 Task<> DecodeSeparate(Call& call, const Plan& plan, const v1::BatchDecodeRequest& request,
                       Parcel<v1::BatchDecodeResponse>& response) {
   constexpr size_t kOutcomeBytes =
@@ -46,6 +64,7 @@ Task<> DecodeSeparate(Call& call, const Plan& plan, const v1::BatchDecodeRequest
   const int count = request.sequences_size();
   VITERBI_CO_RETURN_IF_ERROR(response.memory.Grow(count * kOutcomeBytes));
   VITERBI_CO_RETURN_IF_ERROR(co_await call.work().Handle(response.memory.bytes()));
+  VITERBI_CO_RETURN_IF_ERROR(CheckRoomForResults(call, plan, request));
   int64_t steps = 0;
   response.message.mutable_outcomes()->Reserve(count);
   for (const v1::Sequence& sequence : request.sequences()) {

@@ -13,11 +13,14 @@ Task<> DecodeOne(Call& call, const Plan& plan, const v1::DecodeRequest& request,
   VITERBI_CO_RETURN_IF_ERROR(
       call.AdmitWork(jobs::Effort(*plan.model.engine, steps, 1, plan.options)));
   VITERBI_CO_RETURN_IF_ERROR(co_await call.work().NextSlice());
-  Pipeline pipeline(plan, call.memory());
-  v1::DecodeResult& result = *response.message.mutable_result();
-  VITERBI_CO_RETURN_IF_ERROR(co_await pipeline.Decode(request.observations(), request.constraints(),
-                                                      result, response.memory, call.work()));
-  call.RecordSteps(pipeline.steps());
+  {
+    // Ends before the reply is serialised, which would otherwise be a third copy of the result.
+    Pipeline pipeline(plan, call.memory());
+    v1::DecodeResult& result = *response.message.mutable_result();
+    VITERBI_CO_RETURN_IF_ERROR(co_await pipeline.Decode(
+        request.observations(), request.constraints(), result, response.memory, call.work()));
+    call.RecordSteps(pipeline.steps());
+  }
   co_return co_await call.Reply(response.message);
 }
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "server/convert/results.h"
+#include "server/convert/result_writer.h"
 #include "server/jobs/sequence_job.h"
 
 namespace viterbi::rpc {
@@ -17,6 +17,15 @@ scheduler::Task<> Pipeline::Decode(const v1::Observations& observations,
   VITERBI_CO_ASSIGN_OR_RETURN(const bool read, reader_.Advance());
   if (!read) VITERBI_CO_RETURN_IF_ERROR(co_await RunInSlices(reader_, work));
 
+  // Held through the decode, so that no work is done for a reply that cannot be given.
+  const convert::ReplySize least =
+      convert::LeastSizeOfResult(plan_.model, plan_.format, plan_.options, reader_.view().steps);
+  engine::Reservation room_for_reply(&meter_);
+  if (least.memory_bytes > scheduler::Work::kSliceBytes) {
+    VITERBI_CO_RETURN_IF_ERROR(convert::CheckFitsInMessage(least.wire_bytes));
+    VITERBI_CO_RETURN_IF_ERROR(room_for_reply.Grow(least.memory_bytes));
+  }
+
   engine::Reservation constraint_memory(&meter_);
   std::vector<engine::Constraint> resolved;
   if (!constraints.empty()) {
@@ -26,6 +35,7 @@ scheduler::Task<> Pipeline::Decode(const v1::Observations& observations,
   VITERBI_CO_RETURN_IF_ERROR(
       co_await jobs::DecodeSequence(decoder_, reader_.view(), resolved, work));
 
+  room_for_reply.ShrinkTo(0);
   convert::ResultWriter writer(plan_.model, plan_.format, decoder_.result(), result, memory);
   VITERBI_CO_ASSIGN_OR_RETURN(const bool written, writer.Advance());
   if (!written) VITERBI_CO_RETURN_IF_ERROR(co_await RunInSlices(writer, work));

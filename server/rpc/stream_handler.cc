@@ -5,7 +5,7 @@
 #include "server/convert/checkpoint.h"
 #include "server/convert/observations.h"
 #include "server/convert/options.h"
-#include "server/convert/results.h"
+#include "server/convert/update_writer.h"
 #include "server/jobs/effort.h"
 #include "server/jobs/stream_job.h"
 #include "server/rpc/call.h"

@@ -6,12 +6,11 @@
 
 #include <algorithm>
 #include <functional>
-#include <limits>
 #include <tuple>
 #include <utility>
 #include <vector>
 
-#include "server/jobs/memory_account.h"
+#include "server/convert/results.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/unknown_fields.h"
 
@@ -91,11 +90,7 @@ absl::Status Parse(grpc::ByteBuffer& bytes, google::protobuf::MessageLite& messa
 absl::Status Serialize(const google::protobuf::MessageLite& message, grpc::ByteBuffer& bytes,
                        engine::Reservation& memory) {
   const size_t size = message.ByteSizeLong();
-  if (size > std::numeric_limits<int>::max()) {
-    return LimitError("the reply would hold " + jobs::FormatBytes(size) +
-                          ", over the 2 GiB that a message can; ask for less, or use a stream",
-                      "REPLY_TOO_LARGE");
-  }
+  VITERBI_RETURN_IF_ERROR(convert::CheckFitsInMessage(size));
   VITERBI_RETURN_IF_ERROR(memory.Resize(size));
   grpc_slice filled = grpc_slice_malloc(size);
   std::ignore = message.SerializeWithCachedSizesToArray(GRPC_SLICE_START_PTR(filled));

@@ -7,8 +7,9 @@
 #include "server/convert/digest.h"
 #include "server/convert/observations.h"
 #include "server/convert/options.h"
-#include "server/convert/results.h"
+#include "server/convert/result_writer.h"
 #include "server/convert/status.h"
+#include "server/convert/update_writer.h"
 #include "tests/convert/helpers.h"
 
 namespace viterbi::convert {

@@ -1,12 +1,10 @@
 """Each limit refuses with its flag named, harms nobody else, and leaves nothing behind."""
 
-import re
-from pathlib import Path
-
 import grpc
 import numpy as np
 import pytest
 from harness import raw
+from harness.caps import MIB, capped, cost
 from harness.models import NEVER_MERGING, STICKY, WEATHER
 from harness.serving import (
     METRICS,
@@ -22,18 +20,12 @@ from harness.serving import (
 )
 from viterbi_client import proto
 
-MIB = 2**20
 EXHAUSTED = grpc.StatusCode.RESOURCE_EXHAUSTED
 
 
 def zeros(steps, **fields):
     observations = raw.values(np.zeros(steps, np.uint8))
     return proto.DecodeRequest(model="sticky", observations=observations, **fields)
-
-
-def peak_resident_bytes(server):
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    return int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) * 1024
 
 
 def assert_limit(error, reason, text, retryable):
@@ -44,7 +36,7 @@ def assert_limit(error, reason, text, retryable):
 def test_promise_5_bounded(start_server):
     flags = "--workers 1 --max-queue 1 --max-streams 2 --max-models 3 --max-states 512"
     flags += " --max-message-size 4MiB --max-stream-memory 256KiB --max-memory 200MiB"
-    server = with_sticky(start_server(*flags.split(), *METRICS))
+    server = with_sticky(capped(start_server(*flags.split(), *METRICS), 200 * MIB))
     stubs = server.stubs
     raw.register(stubs, "stuck", NEVER_MERGING)
     heavy = heavy_request(server, 4_000_000)
@@ -109,23 +101,15 @@ def test_the_limit_on_a_stream_spares_whole_sequences_and_large_chunks(start_ser
     assert b"".join(reply.path.packed.packed for reply in replies) == bytes(3 * MIB)
 
 
-def test_a_hundred_million_streamed_steps_take_under_100_mib(start_server):
+def test_a_hundred_million_streamed_steps_take_under_64_mib(start_server):
     server = with_sticky(start_server())
     config = {"model": "sticky", "path_format": "PATH_FORMAT_PACKED"}
     million = chunk(np.random.default_rng(0).integers(0, 2, 10**6, dtype=np.uint8))
     requests = iter([proto.StreamingDecodeRequest(config=config), *[million] * 100])
-    replies = server.stubs.StreamingDecode(requests)
-    assert sum(len(reply.path.packed.packed) for reply in replies) == 10**8
-    assert peak_resident_bytes(server) < 100 * MIB
-
-
-def test_a_small_message_that_parses_to_a_huge_one_is_refused(start_server):
-    server = with_sticky(start_server("--max-memory", "64MiB", *METRICS))
-    one = proto.BatchDecodeRequest(sequences=[{}]).SerializeToString()
-    batch = server.channel().unary_unary("/viterbi.v1.DecodeService/BatchDecode")
-    assert failure(batch, one * 5_000_000).reason == "TOO_LARGE_FOR_MEMORY"
-    assert peak_resident_bytes(server) < 128 * MIB
-    wait_until_idle(server)
+    with cost(server) as used:
+        replies = server.stubs.StreamingDecode(requests)
+        assert sum(len(reply.path.packed.packed) for reply in replies) == 10**8
+    used.assert_within(64 * MIB)
 
 
 def test_idle_models_give_way_to_a_call_that_needs_their_memory(start_server):

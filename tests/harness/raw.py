@@ -32,3 +32,15 @@ def details(failure: grpc.RpcError) -> proto.Error:
     """The viterbi.v1.Error that a failed call carries."""
     trailer = dict(failure.trailing_metadata())["grpc-status-details-bin"]
     return proto.Error.FromString(proto.StatusDetails.FromString(trailer).details[0].value)
+
+
+def field(number: int, content: bytes) -> bytes:
+    """A field of a message, with five bytes before `content`. `number` is below 16."""
+    length = [len(content) >> shift & 127 | (shift < 21) << 7 for shift in (0, 7, 14, 21)]
+    return bytes([number << 3 | 2, *length]) + content
+
+
+def padded(request: Any, size: int) -> bytes:
+    """The request, brought to `size` bytes by a field that the server does not know."""
+    known = request.SerializeToString()
+    return known + field(15, bytes(size - len(known) - 5))

@@ -7,16 +7,28 @@
 namespace viterbi::engine {
 namespace {
 
-std::unique_ptr<const Transitions> ChooseKernel(const Columns& columns) {
-  if (columns.states() <= kMaxSmallStates) return MakeSmall(columns);
-  const size_t cells = CountTiledCells(columns);
-  if (2 * columns.sources.size() >= cells) return MakeTiled(columns);
-  auto sparse = MakeSparse(columns);
-  if (sparse->step_nanos() <= cells * kTiledCellNanos) return sparse;
-  return MakeTiled(columns);
-}
+// The most that building a kernel holds at once. Sparse keeps the columns, and terms that may be
+// only a quarter full in a list that doubles. Tiled keeps two layouts, and an index of one.
+constexpr size_t kBytesPerState = 16;
+constexpr size_t kSparseBytesPerMove = 80;
+constexpr size_t kTiledBytesPerCell = 20;
 
 }  // namespace
+
+absl::StatusOr<std::unique_ptr<const Transitions>> MakeKernel(const Columns& columns,
+                                                              Reservation& memory) {
+  if (columns.states() <= kMaxSmallStates) return MakeSmall(columns);
+  const size_t base = memory.bytes() + columns.states() * kBytesPerState;
+  const size_t moves = columns.sources.size();
+  const size_t cells = CountTiledCells(columns);
+  if (2 * moves < cells) {
+    VITERBI_RETURN_IF_ERROR(memory.Resize(base + moves * kSparseBytesPerMove));
+    auto sparse = MakeSparse(columns);
+    if (sparse->step_nanos() <= cells * kTiledCellNanos) return sparse;
+  }
+  VITERBI_RETURN_IF_ERROR(memory.Resize(base + cells * kTiledBytesPerCell));
+  return MakeTiled(columns);
+}
 
 Columns::Columns(int states, std::span<const double> weights) : starts(states + 1) {
   const size_t count = states;
@@ -61,11 +73,13 @@ Columns::Columns(int states, std::span<const Edge> edges) : starts(states + 1) {
 
 std::unique_ptr<const Transitions> MakeTransitions(int states,
                                                    std::span<const double> log_weights) {
-  return ChooseKernel(Columns(states, log_weights));
+  Reservation unlimited;
+  return *MakeKernel(Columns(states, log_weights), unlimited);
 }
 
 std::unique_ptr<const Transitions> MakeTransitions(int states, std::span<const Edge> edges) {
-  return ChooseKernel(Columns(states, edges));
+  Reservation unlimited;
+  return *MakeKernel(Columns(states, edges), unlimited);
 }
 
 }  // namespace viterbi::engine

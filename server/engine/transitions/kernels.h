@@ -4,6 +4,8 @@
 #include <span>
 #include <vector>
 
+#include "absl/status/statusor.h"
+#include "server/engine/reservation.h"
 #include "server/engine/transitions.h"
 
 namespace viterbi::engine {
@@ -21,6 +23,10 @@ struct Columns {
   std::vector<StateId> sources;
   std::vector<double> log_weights;
 };
+
+// Builds the kernel that suits the moves. `memory` first grows by the most that this takes.
+absl::StatusOr<std::unique_ptr<const Transitions>> MakeKernel(const Columns& columns,
+                                                              Reservation& memory);
 
 // Up to this many states, a source's number fits in the spare bits of a score.
 inline constexpr int kMaxSmallStates = 32;

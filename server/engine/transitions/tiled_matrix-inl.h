@@ -79,7 +79,7 @@ class TiledMatrix {
   explicit TiledMatrix(const Columns& columns)
       : tiles_(columns), by_target_(tiles_.cells(), kImpossible) {
     for (const Tiles::Tile& tile : tiles_.all()) FillColumns(tile, columns);
-    WeightPool pool;
+    WeightPool pool(tiles_.cells());
     double piece[Tiles::kWidth];
     for (const Tiles::Tile& tile : tiles_.all()) {
       for (size_t place = 0; place < static_cast<size_t>(tile.sources); ++place) {

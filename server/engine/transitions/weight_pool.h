@@ -16,6 +16,9 @@ namespace viterbi::engine {
 // diagonals, and so shrink to fit the cache.
 class WeightPool {
  public:
+  // Room that is never filled is never resident, while growing would hold two copies.
+  explicit WeightPool(size_t most_weights = 0) { weights_.reserve(most_weights); }
+
   // `weights` is whole groups. Returns its place, in groups.
   uint32_t Add(std::span<const double> weights) {
     const std::string_view bytes(reinterpret_cast<const char*>(weights.data()),
@@ -33,7 +36,7 @@ class WeightPool {
 
   // Ends the adding.
   AlignedDoubles Take() && {
-    weights_.shrink_to_fit();
+    if (4 * weights_.size() <= weights_.capacity()) weights_.shrink_to_fit();
     return std::move(weights_);
   }
 
