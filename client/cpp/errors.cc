@@ -13,9 +13,8 @@ constexpr char kPayloadUrl[] = "type.googleapis.com/viterbi.v1.Error";
 
 v1::Error ErrorOf(const absl::Status& status) {
   v1::Error error;
-  if (const auto payload = status.GetPayload(kPayloadUrl)) {
-    error.ParseFromString(static_cast<std::string>(*payload));
-  }
+  const auto payload = status.GetPayload(kPayloadUrl);
+  if (payload && !error.ParseFromString(static_cast<std::string>(*payload))) error.Clear();
   error.set_code(status.raw_code());
   error.set_message(static_cast<std::string>(status.message()));
   return error;

@@ -72,7 +72,7 @@ def test_reflection_describes_every_method_that_is_served(server):
 
 def test_every_flag_has_a_variable_and_is_documented():
     text = run("viterbi-server", "--help").stdout
-    flags = set(re.findall(r"^  (--[a-z-]+)", text, re.MULTILINE)) - {"--version"}
+    flags = set(re.findall(r"^ {2,10}(--[a-z-]+)", text, re.MULTILINE)) - {"--version"}
     assert len(flags) > 20
     manual = (ROOT / "docs/server.md").read_text()
     for flag in flags:
