@@ -27,8 +27,8 @@ Interval IntervalOf(Domain domain, int32_t states) {
     case Domain::kFinite:
       break;
     case Domain::kPositive:
-      // The reciprocal of a subnormal number is infinite.
-      return {std::numeric_limits<double>::min(), kLargest, "it must be positive and finite"};
+      return {std::numeric_limits<double>::denorm_min(), kLargest,
+              "it must be positive and finite"};
     case Domain::kNotNegative:
       return {0, kLargest, "it must be finite and not negative"};
     case Domain::kUnitInterval:

@@ -44,6 +44,8 @@ class Emitter {
   virtual const Domain& column_domain(int /*column*/) const { return domain_; }
   // Whether one NaN makes a whole step missing.
   virtual bool misses_whole_steps() const { return false; }
+  // If so, an impossible score for this observation is one that overflowed.
+  virtual bool EveryStateCanEmit(const double* /*values*/) const { return false; }
 
   virtual size_t bytes() const = 0;
   // A rough cost of scoring one step.

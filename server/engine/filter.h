@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <span>
-#include <vector>
 
 #include "server/engine/memory.h"
 #include "server/engine/sum_recurrence.h"
@@ -13,27 +12,38 @@ namespace viterbi::engine {
 // Runs the forward algorithm over an Input, for P(state | the observations so far).
 class Filter {
  public:
-  Filter(const Model& model, const Input& input, Pace& pace, MemoryMeter* meter);
+  struct Options {
+    // Whether each step adds a row of probabilities to filtered().
+    bool gives_filtered = true;
+    // Whether the trellis keeps the steps, for a pass backwards.
+    bool keeps_records = false;
+  };
+
+  Filter(const Model& model, const Input& input, const Options& options, Pace& pace,
+         MemoryMeter* meter);
 
   // Goes on from `step`, with `row` as the row of weights before it; empty for step 0.
   absl::Status Restart(int64_t step, std::span<const double> row = {});
 
-  // Consumes the input up to `end`. Appends a row of probabilities per step to `filtered`, unless
-  // that is null. With `keep_records`, the trellis keeps the steps for a pass backwards.
-  Task Consume(int64_t end, std::vector<double>* filtered, bool keep_records);
+  Task Consume(int64_t end);
 
   Trellis& trellis() { return trellis_; }
   const Trellis& trellis() const { return trellis_; }
-  // Pays for `filtered`.
-  Reservation& reservation() { return reservation_; }
+  // The owner may empty it at any time.
+  MeteredVector<double>& filtered() { return filtered_; }
+  const MeteredVector<double>& filtered() const { return filtered_; }
 
  private:
+  // For the steps from `first` on, which all lie in the last segment.
+  absl::Status AppendFiltered(int64_t first);
+
   const Model& model_;
+  Options options_;
   Pace& pace_;
   SumRecurrence recurrence_;
   Trellis trellis_;
   Buffer<double> shares_;
-  Reservation reservation_;
+  MeteredVector<double> filtered_;
 };
 
 }  // namespace viterbi::engine

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
 
 #include "server/engine/constraints.h"
 #include "server/engine/memory.h"
@@ -14,8 +13,8 @@ namespace viterbi::engine {
 // copy of those earlier steps that may be needed again.
 class Input {
  public:
-  Input(int columns, MemoryMeter* meter)
-      : columns_(columns), constraints_(meter), kept_reservation_(meter) {}
+  Input(int states, int columns, MemoryMeter* meter)
+      : columns_(columns), constraints_(states, meter), kept_(meter) {}
 
   // Empties it, with the next chunk to start at `step`.
   void Reset(int64_t step);
@@ -37,8 +36,7 @@ class Input {
   ObservationView chunk_;
   int64_t chunk_first_ = 0;
   // The steps from kept_first_ to chunk_first_.
-  std::vector<double> kept_;
-  Reservation kept_reservation_;
+  MeteredVector<double> kept_;
   int64_t kept_first_ = 0;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "server/engine/aligned.h"
@@ -57,5 +58,32 @@ Task GrowInSlices(std::vector<T>& vector, size_t size, Reservation& reservation,
     co_await pace.Spend(count * kNanosEach);
   }
 }
+
+// A vector, with the reservation that pays for its capacity.
+template <class T>
+struct MeteredVector {
+  explicit MeteredVector(MemoryMeter* meter) : reservation(meter) {}
+
+  absl::Status MakeRoom(size_t more) { return reservation.Reserve(items, items.size() + more); }
+  Task Grow(size_t more, Pace& pace) {
+    return GrowInSlices(items, items.size() + more, reservation, pace);
+  }
+  // The meter stops counting what is taken.
+  std::vector<T> Take() {
+    reservation.ShrinkTo(0);
+    return std::exchange(items, {});
+  }
+  // For an owner that moves the items to `lent` when they are done, and then starts again: empties
+  // both, and keeps whatever memory the borrower left there.
+  void Reclaim(std::vector<T>& lent) {
+    if (items.capacity() == 0) items.swap(lent);
+    items.clear();
+    lent.clear();
+  }
+  size_t used_bytes() const { return items.size() * sizeof(T); }
+
+  std::vector<T> items;
+  Reservation reservation;
+};
 
 }  // namespace viterbi::engine

@@ -39,7 +39,8 @@ NBest::NBest(const Model& model, int count, Pace& pace, MemoryMeter* meter)
       best_reservation_(meter),
       paths_reservation_(meter) {}
 
-absl::Status NBest::Reserve(int64_t steps) {
+absl::Status NBest::Reserve(int64_t steps, SequenceResult& result) {
+  result.best.states.clear();
   const size_t states = model_.states();
   const size_t distinct = std::min(states, count_);
   VITERBI_RETURN_IF_ERROR(

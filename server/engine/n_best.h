@@ -21,8 +21,8 @@ class NBest {
  public:
   NBest(const Model& model, int count, Pace& pace, MemoryMeter* meter);
 
-  // Asks for the paths' memory, before any work.
-  absl::Status Reserve(int64_t steps);
+  // Empties the best path and asks for the paths' memory, before any work.
+  absl::Status Reserve(int64_t steps, SequenceResult& result);
   // `best_score` is the best path's. Fills in that path and `n_best`.
   Task Run(Trellis& trellis, ExactSum best_score, SequenceResult& result);
 

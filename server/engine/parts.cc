@@ -73,20 +73,14 @@ Task Parts::Join(Decoder::Output& output, ExactSum& score) {
 }
 
 Task Parts::Append(Part& part, Decoder::Output& output) {
-  const Decoder::Output& own = part.decoder.output();
-  co_await output.path_reservation.Reserve(output.path, output.path.size() + own.path.size());
-  co_await InSlices(pace_, own.path.size(), 1, [&](int64_t first, int64_t steps) {
-    output.path.insert(output.path.end(), &own.path[first], &own.path[first] + steps);
+  const std::vector<StateId>& path = part.decoder.output().path.items;
+  co_await output.path.MakeRoom(path.size());
+  co_await InSlices(pace_, path.size(), 1, [&](int64_t first, int64_t steps) {
+    output.path.items.insert(output.path.items.end(), &path[first], &path[first] + steps);
   });
-  std::vector<StepRange>& missing = output.missing;
-  co_await output.missing_reservation.Reserve(missing, missing.size() + own.missing.size());
-  for (const StepRange& range : own.missing) {
-    if (!missing.empty() && missing.back().end == range.first) {
-      missing.back().end = range.end;
-    } else {
-      missing.push_back(range);
-    }
-  }
+  const std::vector<StepRange>& missing = part.decoder.output().missing.items;
+  co_await output.missing.MakeRoom(missing.size());
+  for (const StepRange range : missing) AppendRange(range, output.missing.items);
 }
 
 }  // namespace viterbi::engine

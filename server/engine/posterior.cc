@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "server/engine/weight_rows.h"
 
@@ -13,13 +14,16 @@ Posterior::Posterior(const Model& model, const Input& input, const SequenceOptio
       input_(input),
       options_(options),
       pace_(pace),
-      filter_(model, input, pace, meter),
+      filter_(model, input, {options.filtered, looks_back()}, pace, meter),
       backward_(meter),
       rows_(meter),
       confidence_reservation_(meter),
       posteriors_reservation_(meter) {}
 
 absl::Status Posterior::Reserve(SequenceResult& result) {
+  result.confidence.clear();
+  result.posteriors.clear();
+  filter_.filtered().Reclaim(result.filtered);
   const size_t steps = input_.end();
   const size_t cells = steps * model_.states();
   if (options_.confidence) {
@@ -28,18 +32,19 @@ absl::Status Posterior::Reserve(SequenceResult& result) {
   if (options_.posteriors) {
     VITERBI_RETURN_IF_ERROR(posteriors_reservation_.Reserve(result.posteriors, cells));
   }
-  if (options_.filtered) {
-    VITERBI_RETURN_IF_ERROR(filter_.reservation().Reserve(result.filtered, cells));
-  }
+  if (options_.filtered) VITERBI_RETURN_IF_ERROR(filter_.filtered().MakeRoom(cells));
   return rows_.Fit(2 * model_.stride());
 }
 
 Task Posterior::Run(SequenceResult& result) {
-  const bool looks_back = options_.confidence || options_.posteriors;
+  if (input_.end() == 0) {
+    if (gives_likelihood()) result.log_likelihood = 0;
+    co_return;
+  }
   co_await filter_.Restart(0);
-  co_await filter_.Consume(input_.end(), options_.filtered ? &result.filtered : nullptr,
-                           looks_back);
-  if (looks_back || options_.log_likelihood) {
+  co_await filter_.Consume(input_.end());
+  result.filtered = std::move(filter_.filtered().items);
+  if (gives_likelihood()) {
     ExactSum total = filter_.trellis().total();
     Weigh(model_.log_final(), model_.states(), filter_.trellis().row(), rows_.data(), total);
     double sum = 0;
@@ -47,7 +52,7 @@ Task Posterior::Run(SequenceResult& result) {
     total.Add(std::log(sum));
     result.log_likelihood = total.value();
   }
-  if (looks_back) co_await RunBackward(result);
+  if (looks_back()) co_await RunBackward(result);
 }
 
 Task Posterior::RunBackward(SequenceResult& result) {

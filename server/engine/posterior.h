@@ -14,12 +14,14 @@ class Posterior {
   Posterior(const Model& model, const Input& input, const SequenceOptions& options, Pace& pace,
             MemoryMeter* meter);
 
-  // Asks for the results' memory, before any work.
+  // Empties its part of `result` and asks for that part's memory, before any work.
   absl::Status Reserve(SequenceResult& result);
-  // Fills in what the options ask for. `result` must hold the best path, of at least one step.
+  // Fills in what the options ask for. `result` must hold the best path.
   Task Run(SequenceResult& result);
 
  private:
+  bool looks_back() const { return options_.confidence || options_.posteriors; }
+  bool gives_likelihood() const { return looks_back() || options_.log_likelihood; }
   Task RunBackward(SequenceResult& result);
 
   const Model& model_;

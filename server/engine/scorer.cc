@@ -45,6 +45,14 @@ Scorer::Scorer(const Model& model, const Input& input, MemoryMeter* meter)
       scores_(meter) {}
 
 absl::Status Scorer::ScoreRows(int64_t step, int64_t& steps) {
+  VITERBI_RETURN_IF_ERROR(Emit(step, steps));
+  if (input_.constraints().end() > step) {
+    input_.constraints().Apply({step, step + steps}, stride_, scores_.data());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Scorer::Emit(int64_t step, int64_t& steps) {
   const ObservationView view = input_.Read(step, std::min<int64_t>(steps, block_steps_));
   steps = view.steps;
   const size_t count = steps * emitter_.columns();
@@ -61,9 +69,6 @@ absl::Status Scorer::ScoreRows(int64_t step, int64_t& steps) {
   VITERBI_RETURN_IF_ERROR(scores_.Fit(steps * stride_));
   emitter_.ScoreRows({values_.data(), static_cast<int>(steps), screening.any_missing,
                       scratch_.data(), scores_.data()});
-  if (input_.constraints().end() > step) {
-    input_.constraints().Apply({step, step + steps}, stride_, scores_.data());
-  }
   return absl::OkStatus();
 }
 
@@ -102,8 +107,7 @@ bool Scorer::ScoreStretches(const ObservationView& view, int64_t stretch_steps, 
   return true;
 }
 
-absl::Status Scorer::FindMissing(StepRange steps, std::vector<StepRange>& ranges,
-                                 Reservation& reservation) {
+absl::Status Scorer::FindMissing(StepRange steps, MeteredVector<StepRange>& ranges) {
   const int columns = emitter_.columns();
   const int enough = emitter_.misses_whole_steps() ? 1 : columns;
   for (int64_t step = steps.first; step < steps.end;) {
@@ -116,17 +120,27 @@ absl::Status Scorer::FindMissing(StepRange steps, std::vector<StepRange>& ranges
       if (std::count_if(row, row + columns, [](double x) { return std::isnan(x); }) < enough) {
         continue;
       }
-      if (ranges.empty() || ranges.back().end != step) {
-        VITERBI_RETURN_IF_ERROR(reservation.Reserve(ranges, ranges.size() + 1));
-        ranges.push_back({step, step});
-      }
-      ++ranges.back().end;
+      VITERBI_RETURN_IF_ERROR(ranges.MakeRoom(1));
+      AppendRange({step, step + 1}, ranges.items);
     }
   }
   return absl::OkStatus();
 }
 
-absl::Status Scorer::NoPath(int64_t step) const {
+bool Scorer::Overflows(int64_t step) {
+  int64_t steps = 1;
+  return Emit(step, steps).ok() && emitter_.EveryStateCanEmit(values_.data()) &&
+         std::count(scores(), scores() + emitter_.states(), kImpossible) > 0;
+}
+
+absl::Status Scorer::NoPath(int64_t step) {
+  if (Overflows(step)) {
+    return WithReason(absl::InvalidArgumentError(absl::StrFormat(
+                          "the observation at step %d is so far from the model that its log "
+                          "density is below -1.8e308, which float64 cannot hold; check its units",
+                          step)),
+                      "BAD_OBSERVATION", step);
+  }
   const Constraints& constraints = input_.constraints();
   std::string message = absl::StrFormat(
       "no path is possible at step %d: no state that can be reached there can emit its observation",

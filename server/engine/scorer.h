@@ -10,6 +10,15 @@
 
 namespace viterbi::engine {
 
+// Adds a range that starts no earlier than the last one ends, and joins the two if they touch.
+inline void AppendRange(StepRange range, std::vector<StepRange>& ranges) {
+  if (!ranges.empty() && ranges.back().end == range.first) {
+    ranges.back().end = range.end;
+  } else {
+    ranges.push_back(range);
+  }
+}
+
 // Takes a cache-sized block of input through checks, the emitter and the constraints. The search
 // sees only what comes out.
 class Scorer {
@@ -32,13 +41,16 @@ class Scorer {
   // Whether a value was missing in any block since the last call.
   bool TakeSawMissing() { return std::exchange(saw_missing_, false); }
   // Extends `ranges` with those of some scored steps at which nothing was observed.
-  absl::Status FindMissing(StepRange steps, std::vector<StepRange>& ranges,
-                           Reservation& reservation);
+  absl::Status FindMissing(StepRange steps, MeteredVector<StepRange>& ranges);
 
-  // The error for a step at which every path died.
-  absl::Status NoPath(int64_t step) const;
+  // The error for a scored step at which every path died.
+  absl::Status NoPath(int64_t step);
 
  private:
+  // ScoreRows, without the constraints.
+  absl::Status Emit(int64_t step, int64_t& steps);
+  // Whether a state can emit the observation at `step`, but with a score that float64 cannot hold.
+  bool Overflows(int64_t step);
   // Sets `steps` to the number of loaded steps before the first bad value.
   absl::Status FindBadValue(int64_t step, const ObservationView& view, int64_t& steps) const;
 

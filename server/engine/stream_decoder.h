@@ -4,10 +4,11 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <span>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "server/engine/decoder.h"
+#include "server/engine/filter.h"
 #include "server/engine/memory_meter.h"
 #include "server/engine/model.h"
 #include "server/engine/observations.h"
@@ -18,8 +19,11 @@ namespace viterbi::engine {
 struct StreamOptions {
   bool provisional = false;
   bool filtered = false;
-  // Not negative.
+  // Not negative. From 64 on, a 32nd of this many steps are forced at a time.
   std::optional<int64_t> max_lag_steps = std::nullopt;
+  // What the records of unsettled steps may take before they are dropped and later recomputed, if
+  // the input is the smaller of the two. Inside a chunk, settling is tried from half of this on.
+  size_t trellis_bytes = kTrellisBytes;
 };
 
 // What a stream has produced since the last TakeUpdate.
@@ -61,14 +65,15 @@ class StreamDecoder {
   // the decoder; null means no limit.
   StreamDecoder(std::shared_ptr<const Model> model, const StreamOptions& options,
                 MemoryMeter* meter = nullptr);
-  ~StreamDecoder();
+  StreamDecoder(const StreamDecoder&) = delete;
+  StreamDecoder& operator=(const StreamDecoder&) = delete;
 
   // Before anything else: goes on from a checkpoint of the same model and options, repeating no
   // output. INVALID_ARGUMENT if its numbers cannot be a checkpoint of this model.
   absl::Status Resume(const StreamCheckpoint& checkpoint);
 
   // Between chunks. INVALID_ARGUMENT if a constraint names a step that is already consumed.
-  absl::Status Constrain(std::span<const Constraint> constraints);
+  absl::Status Constrain(std::vector<Constraint> constraints);
 
   // Each starts work for Advance; the previous work must be done. What `chunk` points to must stay
   // until Advance returns true or fails.
@@ -89,12 +94,36 @@ class StreamDecoder {
   // Between chunks.
   StreamCheckpoint Checkpoint() const;
   // The absolute step at which the next chunk starts.
-  int64_t next_step() const;
-  int64_t unsettled_steps() const;
+  int64_t next_step() const { return input_.end(); }
+  int64_t unsettled_steps() const { return decoder_.unsettled_steps(); }
 
  private:
-  class Passes;
-  std::unique_ptr<Passes> passes_;
+  absl::Status StartOnce();
+  Task ConsumeChunk();
+  Task ConsumeWithin(int64_t max_lag_steps);
+  Task Finish();
+  // Whether a resumed stream has yet to get back to where it broke.
+  bool catching_up() const { return input_.end() < origin_.steps_received; }
+
+  std::shared_ptr<const Model> model_;
+  StreamOptions options_;
+  bool keeps_input_;
+  // Where the stream began; all zeros unless it was resumed.
+  StreamCheckpoint origin_;
+  bool started_ = false;
+  bool any_forced_ = false;
+  Pace pace_;
+  Input input_;
+  Decoder decoder_;
+  std::optional<Filter> filter_;
+
+  // What TakeUpdate has handed out so far.
+  int64_t steps_taken_ = 0;
+  int64_t steps_reported_ = 0;
+  MeteredVector<StateId> provisional_;
+  bool chunk_is_done_ = false;
+  std::optional<double> log_probability_;
+  Task task_;
 };
 
 }  // namespace viterbi::engine

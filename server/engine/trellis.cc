@@ -7,21 +7,22 @@
 namespace viterbi::engine {
 namespace {
 
-constexpr size_t kSegmentBytes = 1 << 20;
+constexpr size_t kResidentSegments = 24;
+constexpr int64_t kMaxUsualSteps = 1 << 18;
 // Settling costs as much as some dozens of steps, but lets the trellis reuse memory that is still
 // in the cache.
 constexpr int64_t kCrowdedSteps = 2048;
-constexpr size_t kCrowdedBytes = 12 << 20;
-constexpr size_t kResidentBytes = 24 << 20;
 
 }  // namespace
 
-Trellis::Trellis(Recurrence& recurrence, int stride, bool may_evict, Pace& pace, MemoryMeter* meter)
+Trellis::Trellis(Recurrence& recurrence, int stride, const Options& options, Pace& pace,
+                 MemoryMeter* meter)
     : recurrence_(recurrence),
       stride_(stride),
       record_bytes_(recurrence.record_bytes()),
-      usual_steps_(std::clamp<int64_t>(kSegmentBytes / record_bytes_, 1, 1 << 18)),
-      may_evict_(may_evict),
+      usual_steps_(std::clamp<int64_t>(options.bytes / kResidentSegments / record_bytes_, 1,
+                                       kMaxUsualSteps)),
+      options_(options),
       pace_(pace),
       meter_(meter),
       row_(meter),
@@ -41,7 +42,9 @@ int64_t Trellis::CapacityFor(int64_t expected_end) const {
   if (window == 0 && coming <= usual_steps_) return coming;
   // A stream of tiny chunks starts with tiny segments, and they grow with its window.
   const int64_t wanted = std::max(coming, std::min<int64_t>(window, 256));
-  return std::max<int64_t>(std::min(wanted, usual_steps_), std::sqrt(window + coming));
+  // Only a window that has outgrown its memory is taken to grow on to the end.
+  const int64_t longest_window = window + (evicted_count_ > 0 ? coming : 0);
+  return std::max<int64_t>(std::min(wanted, usual_steps_), std::sqrt(longest_window));
 }
 
 absl::Status Trellis::Open(int64_t expected_end) {
@@ -57,7 +60,7 @@ absl::Status Trellis::Open(int64_t expected_end) {
   segment->capacity = CapacityFor(expected_end);
   segment->ancestors_step = -1;
   const size_t bytes = segment->capacity * record_bytes_;
-  while (may_evict_ && resident_bytes_ + bytes > kResidentBytes &&
+  while (options_.may_evict && resident_bytes_ + bytes > options_.bytes &&
          evicted_count_ + 1 < segments_.size()) {
     Segment& oldest = *segments_[evicted_count_++];
     resident_bytes_ -= oldest.capacity * record_bytes_;
@@ -65,7 +68,7 @@ absl::Status Trellis::Open(int64_t expected_end) {
     oldest.records.Release();
   }
   VITERBI_RETURN_IF_ERROR(segment->records.Fit(bytes));
-  if (may_evict_) {
+  if (options_.may_evict) {
     VITERBI_RETURN_IF_ERROR(segment->start_row.Fit(stride_));
     if (end_ > 0) std::copy_n(row(), stride_, segment->start_row.data());
   }
@@ -108,7 +111,7 @@ void Trellis::Trim() {
 
 bool Trellis::crowded() const {
   if (segments_.empty() || !segments_.back()->full()) return false;
-  return end_ - first_step() >= kCrowdedSteps || resident_bytes_ >= kCrowdedBytes;
+  return end_ - first_step() >= kCrowdedSteps || resident_bytes_ >= options_.bytes / 2;
 }
 
 const std::byte* Trellis::RecordsOf(const Segment& segment) const {

@@ -11,6 +11,8 @@
 
 namespace viterbi::engine {
 
+inline constexpr size_t kTrellisBytes = size_t{24} << 20;
+
 // The records of the steps that are still needed. They come in segments, each with the row from
 // which it started. Only the latest few megabytes of records are kept, and an older segment is
 // recomputed on demand, so a window of T steps takes memory in proportion to the root of T.
@@ -33,8 +35,15 @@ class Trellis {
     int64_t ancestors_step = -1;
   };
 
-  // With `may_evict`, the input must stay readable from first_step() on.
-  Trellis(Recurrence& recurrence, int stride, bool may_evict, Pace& pace, MemoryMeter* meter);
+  struct Options {
+    // If so, the input must stay readable from first_step() on.
+    bool may_evict = true;
+    // Records past this are evicted. It also sizes the segments, and says when it is crowded.
+    size_t bytes = kTrellisBytes;
+  };
+
+  Trellis(Recurrence& recurrence, int stride, const Options& options, Pace& pace,
+          MemoryMeter* meter);
 
   // Forgets all steps, and makes `step` the next. Unless that is 0, row() is then to be filled in.
   absl::Status Restart(int64_t step);
@@ -71,7 +80,7 @@ class Trellis {
   size_t record_bytes_;
   // The steps in a segment of the usual size.
   int64_t usual_steps_;
-  bool may_evict_;
+  Options options_;
   Pace& pace_;
   MemoryMeter* meter_;
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <utility>
 
 namespace viterbi::jobs {
 namespace {
@@ -19,8 +20,13 @@ Task<> DecodePart(engine::SequenceDecoder& decoder, int part, Work& work) {
 }  // namespace
 
 Task<> DecodeSequence(engine::SequenceDecoder& decoder, engine::ObservationView observations,
-                      std::span<const engine::Constraint> constraints, Work& work) {
-  VITERBI_CO_RETURN_IF_ERROR(decoder.Start(observations, constraints));
+                      std::vector<engine::Constraint> constraints, Work& work) {
+  VITERBI_CO_RETURN_IF_ERROR(decoder.Start(observations, std::move(constraints)));
+  while (true) {
+    VITERBI_CO_ASSIGN_OR_RETURN(const bool prepared, decoder.Prepare());
+    if (prepared) break;
+    VITERBI_CO_RETURN_IF_ERROR(co_await work.NextSlice());
+  }
   const int idle = work.pool().idle_workers();
   const int parts = idle == 0 ? 0 : decoder.Split(std::min(idle + 1, work.pool().workers()));
   if (parts > 0) {

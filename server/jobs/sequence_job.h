@@ -1,6 +1,6 @@
 #pragma once
 
-#include <span>
+#include <vector>
 
 #include "server/engine/sequence_decoder.h"
 #include "server/scheduler/work.h"
@@ -11,7 +11,7 @@ namespace viterbi::jobs {
 // that are idle when it starts. Fails as the decoder does, or with the reason that `work` stopped.
 scheduler::Task<> DecodeSequence(engine::SequenceDecoder& decoder,
                                  engine::ObservationView observations,
-                                 std::span<const engine::Constraint> constraints,
+                                 std::vector<engine::Constraint> constraints,
                                  scheduler::Work& work);
 
 }  // namespace viterbi::jobs

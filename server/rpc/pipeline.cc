@@ -1,5 +1,6 @@
 #include "server/rpc/pipeline.h"
 
+#include <utility>
 #include <vector>
 
 #include "server/convert/result_writer.h"
@@ -33,7 +34,7 @@ scheduler::Task<> Pipeline::Decode(const v1::Observations& observations,
         resolved, co_await ResolveConstraints(plan_.model, constraints, constraint_memory, work));
   }
   VITERBI_CO_RETURN_IF_ERROR(
-      co_await jobs::DecodeSequence(decoder_, reader_.view(), resolved, work));
+      co_await jobs::DecodeSequence(decoder_, reader_.view(), std::move(resolved), work));
 
   room_for_reply.ShrinkTo(0);
   convert::ResultWriter writer(plan_.model, plan_.format, decoder_.result(), result, memory);

@@ -74,9 +74,9 @@ Task<> Stream::Constrain(const ConstraintMessages& messages) {
   if (messages.empty()) co_return absl::OkStatus();
   engine::Reservation memory(&call_.memory());
   VITERBI_CO_ASSIGN_OR_RETURN(
-      const auto constraints,
+      auto constraints,
       co_await ResolveConstraints(model_->compiled, messages, memory, call_.work()));
-  co_return job_.decoder().Constrain(constraints);
+  co_return job_.decoder().Constrain(std::move(constraints));
 }
 
 Task<> Stream::Run() {

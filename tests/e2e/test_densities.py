@@ -47,6 +47,13 @@ def stirling_remainder(n):
         ({"gamma": {"shapes": [1], "rates": [2]}}, 0, math.log(2)),
         ({"exponential": {"rates": [2]}}, 0, math.log(2)),
         ({"gaussian": {"means": [1e15], "variances": [1]}}, 1e15 + 2, -2 - math.log(math.tau) / 2),
+        ({"gaussian": {"means": [0], "variances": [1e-310]}}, 0, -math.log(math.tau * 1e-310) / 2),
+        (
+            {"gaussian": {"means": [0], "covariances": [1e-310]}},
+            0,
+            -math.log(math.tau * 1e-310) / 2,
+        ),
+        ({"exponential": {"rates": [1e-310]}}, 1, math.log(1e-310)),
         ({"bernoulli": {"probabilities": [[0, 1]]}}, [0, 1], 0),
         ({"multinomial": {"probabilities": [[1, 0]]}}, [7, 0], 0),
         ({"multinomial": {"probabilities": [[0.5, 0.5]]}}, [0, 0], 0),

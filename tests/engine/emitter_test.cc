@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <functional>
@@ -41,15 +42,16 @@ Numbers Rounded(Numbers numbers) {
 Real TimesLog(Real count, Real value) { return count == 0 ? 0 : count * std::log(value); }
 
 // Checks both layouts against `density`, and against each other bit for bit, first as given and
-// then with some values missing.
+// then with more values missing.
 void ExpectDensity(const Emitter& emitter, Numbers values,
                    const std::function<Real(int state, const double* values)>& density) {
   const int columns = emitter.columns();
   values.resize(kSteps * columns + kGroup);
-  for (const bool missing : {false, true}) {
-    if (missing && !emitter.domain().may_be_missing) return;
-    for (int i = 3; missing && i < kSteps * columns; i += 7) values[i] = NAN;
-    if (missing) std::fill_n(&values[columns], columns, NAN);
+  for (const bool holed : {false, true}) {
+    if (holed && !emitter.domain().may_be_missing) return;
+    for (int i = 3; holed && i < kSteps * columns; i += 7) values[i] = NAN;
+    if (holed) std::fill_n(&values[columns], columns, NAN);
+    const bool missing = std::ranges::any_of(values, [](double x) { return std::isnan(x); });
     AlignedDoubles scratch(emitter.scratch_doubles(kSteps, missing)), across(values.size());
     AlignedDoubles rows(kSteps * Padded(kStates)), groups(kSteps * kStates);
     const auto place = [](int step, int index, int count) {
@@ -196,6 +198,30 @@ TEST_P(EverySimdTarget, GaussiansAndMixturesOnDataOffsetByAMillion) {
   EXPECT_TRUE(IsPositiveDefinite(2, Numbers{1e-20, 0, 0, 1e20}));
   EXPECT_FALSE(IsPositiveDefinite(2, Numbers{1, 1, 1, 1}));
   EXPECT_FALSE(IsPositiveDefinite(2, Numbers{1, 2, 2, 1}));
+}
+
+// Step t lacks about t / 16 of its columns, which takes in both ways of leaving some out. In every
+// other state the last column all but repeats the one before, and one of the two is always missing.
+TEST_P(EverySimdTarget, FullCovariancesWithAnyShareOfColumnsMissing) {
+  constexpr int kColumns = 24, kCells = kColumns * kColumns;
+  const Numbers means = Uniform(kStates * kColumns, -1, 1, 1);
+  Numbers matrices(kStates * kCells), values = Uniform(kSteps * kColumns, -2, 2, 2);
+  for (int i = 0; i < kStates * kCells; ++i) {
+    const int state = i / kCells, last = kColumns - 1 - state % 2;
+    const int row = i % kCells / kColumns, column = i % kColumns;
+    matrices[i] =
+        std::pow(0.4 + 0.05 * state, std::abs(std::min(row, last) - std::min(column, last)));
+    if (row == column) matrices[i] += 1e-12;
+  }
+  const Numbers draws = Uniform(values.size(), 0, kSteps, 3);
+  for (int i = 0; i < kSteps * kColumns; ++i) {
+    if (draws[i] < i / kColumns || i % kColumns == kColumns - 1) values[i] = NAN;
+  }
+  const auto emitter = MakeGaussian(
+      {.states = kStates, .columns = kColumns, .means = means, .covariances = matrices});
+  ExpectDensity(*emitter, values, [&](int state, const double* x) {
+    return NormalDensity(x, &means[state * kColumns], &matrices[state * kCells], kColumns);
+  });
 }
 
 std::shared_ptr<const Model> WithEmitter(std::unique_ptr<const Emitter> emitter) {

@@ -81,9 +81,19 @@ TEST(Slices, StayShortWhenEmissionsAreCostly) {
       {});
   const std::vector<uint8_t> bits(kSteps * kColumns);
   ASSERT_TRUE(decoder.Start({bits.data(), ElementType::kUint8, kSteps, kColumns}).ok());
-  int slices = 1;
-  while (!decoder.Advance().value()) ++slices;
-  EXPECT_GT(slices, kSteps / 16);
+  EXPECT_GT(CountSlices(decoder), kSteps / 16);
+}
+
+TEST(Slices, StayShortWhileManyConstraintsAreSortedOut) {
+  const Problem problem = MakeProblem({.states = 2, .steps = 5});
+  const std::vector<Constraint> repeats(20'000, {{1, 3}, {0}});
+  SequenceDecoder whole(problem.Compile(), {});
+  ASSERT_TRUE(whole.Start(problem.view(), repeats).ok());
+  EXPECT_GT(CountSlices(whole), 50);
+  StreamDecoder stream(problem.Compile(), {});
+  ASSERT_TRUE(stream.Constrain(repeats).ok());
+  stream.Push(problem.view());
+  EXPECT_GT(CountSlices(stream), 50);
 }
 
 TEST(NBest, AreExactOnLongSequences) {

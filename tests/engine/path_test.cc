@@ -138,6 +138,25 @@ TEST_P(EverySimdTarget, AnOutlierCostsNoPrecision) {
   }
 }
 
+TEST_P(EverySimdTarget, AScoreIsGivenWhileFloat64HoldsItAndRefusedAfter) {
+  const std::vector<double> zeros(4), means{0, 1e50}, variances(2, 1e-110);
+  const auto model = std::make_shared<Model>(
+      std::span(zeros).first(2), std::span<double>(), MakeTransitions(2, zeros),
+      MakeGaussian({.states = 2, .columns = 1, .means = means, .variances = variances}));
+  const auto decode = [&](int outliers, double outlier) {
+    std::vector<double> values(1000);
+    std::fill_n(&values[700], outliers, outlier);
+    return DecodeWhole(model, {.data = values.data(), .steps = 1000});
+  };
+  EXPECT_NEAR(decode(1, 1e99).value().best.log_probability / -5e307, 1, 1e-14);
+  const absl::Status one_step = decode(1, 1e100).status(), in_all = decode(4, 1e99).status();
+  EXPECT_EQ(StepOf(one_step), 700);
+  for (const absl::Status& status : {one_step, in_all}) {
+    EXPECT_EQ(ReasonOf(status), "BAD_OBSERVATION");
+    EXPECT_THAT(std::string(status.message()), HasSubstr("float64"));
+  }
+}
+
 TEST(Sequence, ScoreDoesNotDriftOverTenMillionSteps) {
   const std::vector<double> half(4, std::log(0.5)), emits{-0.1, -2.3, -1.7, -0.3};
   const auto model =
@@ -184,7 +203,7 @@ TEST(Sequence, ADecoderServesOneSequenceAfterAnother) {
   SequenceDecoder decoder(problem.Compile(), {.n_best = 2, .confidence = true});
   for (const int steps : {40, 0, 3, 1, 40}) {
     const Constraint late{{0, 41}, {0}};
-    const absl::Status refusal = decoder.Start(problem.view(), {&late, 1});
+    const absl::Status refusal = decoder.Start(problem.view(), {late});
     EXPECT_THAT(std::string(refusal.message()), HasSubstr("step 40, past the end"));
     Problem part = problem;
     part.scores.resize(steps * 5);

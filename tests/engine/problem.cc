@@ -80,10 +80,13 @@ Problem MakeProblem(const Recipe& recipe) {
 
 absl::StatusOr<SequenceResult> DecodeWhole(std::shared_ptr<const Model> model, ObservationView view,
                                            const SequenceOptions& options,
-                                           std::span<const Constraint> constraints, int workers,
+                                           std::vector<Constraint> constraints, int workers,
                                            MemoryMeter* meter) {
   SequenceDecoder decoder(std::move(model), options, meter);
-  VITERBI_RETURN_IF_ERROR(decoder.Start(view, constraints));
+  VITERBI_RETURN_IF_ERROR(decoder.Start(view, std::move(constraints)));
+  for (bool prepared = false; !prepared;) {
+    VITERBI_ASSIGN_OR_RETURN(prepared, decoder.Prepare());
+  }
   for (int part = decoder.Split(workers); part-- > 0;) {
     while (!decoder.AdvancePart(part)) {
     }

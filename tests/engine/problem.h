@@ -48,13 +48,21 @@ Problem MakeProblem(const Recipe& recipe);
 
 absl::StatusOr<SequenceResult> DecodeWhole(std::shared_ptr<const Model> model, ObservationView view,
                                            const SequenceOptions& options = {},
-                                           std::span<const Constraint> constraints = {},
+                                           std::vector<Constraint> constraints = {},
                                            int workers = 1, MemoryMeter* meter = nullptr);
 absl::StatusOr<SequenceResult> DecodeWhole(const Problem& problem,
                                            const SequenceOptions& options = {}, int workers = 1);
 
 // Runs the work that Push or Close began, and appends its updates to `joined`.
 absl::Status Drain(StreamDecoder& decoder, StreamUpdate& joined);
+
+// Runs the work that was begun, which must succeed. Slices are cut by estimates, not by a clock.
+template <class AnyDecoder>
+int CountSlices(AnyDecoder& decoder) {
+  int slices = 1;
+  while (!decoder.Advance().value()) ++slices;
+  return slices;
+}
 
 // Pushes chunks of 0 to `max_chunk` steps, closes, and joins the updates.
 absl::StatusOr<StreamUpdate> DecodeInChunks(const Problem& problem, const StreamOptions& options,

@@ -10,9 +10,10 @@
 namespace viterbi::engine {
 namespace {
 
-void ExpectExactSettling(const Problem& problem, int chunk_steps) {
+void ExpectExactSettling(const Problem& problem, int chunk_steps, StreamOptions options = {}) {
   const PlainViterbi plain(problem);
-  StreamDecoder decoder(problem.Compile(), {.provisional = true});
+  options.provisional = true;
+  StreamDecoder decoder(problem.Compile(), options);
   StreamUpdate joined;
   for (int step = 0; step < problem.steps();) {
     const int steps = std::min(chunk_steps, problem.steps() - step);
@@ -54,13 +55,31 @@ TEST(Stream, SettledIsFinalAndComesAsSoonAsAllPathsAgree) {
 
 // Two halves that never meet, until one dies long after their records were evicted.
 TEST(Stream, SettlesAcrossEvictedSegments) {
-  constexpr int kStates = 64, kSteps = 60'000;
-  Problem problem = MakeProblem({.states = kStates, .steps = kSteps, .shape = Shape::kBand});
-  for (int i = 0; i < kStates * kStates; ++i) {
-    if (i / kStates / 32 != i % kStates / 32) problem.transitions[i] = kImpossible;
+  int seed = 0;
+  for (const int half : {1, 3, 6, 20}) {
+    for (const int chunk_steps : {7, 100, 1500}) {
+      SCOPED_TRACE(testing::Message() << half << " states a half, seed " << ++seed);
+      const int states = 2 * half;
+      Problem problem = MakeProblem({.states = states, .steps = 1500, .seed = seed, .levels = 8});
+      for (int i = 0; i < states * states; ++i) {
+        if (i / states / half != i % states / half) problem.transitions[i] = kImpossible;
+      }
+      std::fill_n(&problem.scores[(1200 + seed) * states], half, kImpossible);
+      // Any max_lag keeps the input, without which nothing could be evicted.
+      ExpectExactSettling(problem, chunk_steps,
+                          {.max_lag_steps = 1500, .trellis_bytes = size_t{100} * half * half});
+    }
   }
-  std::fill_n(&problem.scores[56'000 * kStates], 32, kImpossible);
-  ExpectExactSettling(problem, 5000);
+}
+
+TEST(Stream, OneLongChunkKeepsNearItsTrellisBytes) {
+  const Problem problem = MakeProblem({.states = 100, .steps = 10'000});
+  CountingMeter meter;
+  StreamDecoder decoder(problem.Compile(), {.trellis_bytes = 1 << 16}, &meter);
+  StreamUpdate joined;
+  decoder.Push(problem.view());
+  ASSERT_TRUE(Drain(decoder, joined).ok());
+  EXPECT_LT(meter.peak(), 1 << 17);
 }
 
 TEST_P(EverySimdTarget, RepeatableWhateverTheChunks) {
@@ -88,11 +107,12 @@ TEST_P(EverySimdTarget, RepeatableWhateverTheChunks) {
 
 TEST(Stream, MaxLagForcesStepByStepAndActsAsAConstraint) {
   size_t forced_in_all = 0;
-  for (int seed = 0; seed < 60; ++seed) {
-    const int lag = seed % 7;
+  for (int seed = 0; seed < 78; ++seed) {
+    const int lag = seed < 60 ? seed % 7 : std::array{63, 64, 100}[seed % 5 % 3];
+    const int at_once = std::max(1, lag / 32);
     const Problem problem = MakeProblem({.states = std::array{2, 3, 9, 34}[seed % 4],
-                                         .steps = 40,
-                                         .shape = kShapes[seed % 9],
+                                         .steps = 40 + lag,
+                                         .shape = seed < 60 ? kShapes[seed % 9] : Shape::kChain,
                                          .seed = seed,
                                          .levels = 8});
     Problem held = problem;
@@ -101,8 +121,11 @@ TEST(Stream, MaxLagForcesStepByStepAndActsAsAConstraint) {
       const PlainViterbi plain(held);
       if (plain.dead_step() && *plain.dead_step() <= step + lag) break;
       if (plain.AgreedSteps(step + lag + 1) > step) continue;
-      held.constraints.push_back({{step, step + 1}, {plain.BestPrefix(step + lag + 1)[step]}});
-      forced.push_back(step);
+      const std::vector<StateId> best = plain.BestPrefix(step + lag + 1);
+      for (int next = step; next < step + at_once; ++next) {
+        held.constraints.push_back({{next, next + 1}, {best[next]}});
+        forced.push_back(next);
+      }
     }
     forced_in_all += forced.size();
     const PlainViterbi plain(held);
@@ -116,6 +139,21 @@ TEST(Stream, MaxLagForcesStepByStepAndActsAsAConstraint) {
     }
   }
   EXPECT_GT(forced_in_all, 300);
+}
+
+// The leader waits in the first state of a chain, while other paths leave it at every step.
+TEST(Stream, ForcingCostsTheSameAtAnyLargeLag) {
+  Problem problem = MakeProblem({.states = 600, .steps = 3000, .shape = Shape::kChain});
+  std::fill(problem.initial.begin() + 1, problem.initial.end(), kImpossible);
+  for (int step = 0; step < problem.steps(); ++step) problem.scores[step * 600] = 100;
+  const auto slices = [&](int64_t lag) {
+    StreamDecoder decoder(problem.Compile(), {.max_lag_steps = lag});
+    decoder.Push(problem.view());
+    const int count = CountSlices(decoder);
+    EXPECT_GT(decoder.TakeUpdate().forced.size(), 2500);
+    return count;
+  };
+  EXPECT_LT(slices(256), 2 * slices(64));
 }
 
 Problem TwoStatesThatNeverMeet(int steps) {
@@ -199,8 +237,8 @@ TEST(Stream, RefusesImpossibleCheckpointsAndLateConstraints) {
   decoder.Push(problem.view());
   ASSERT_TRUE(Drain(decoder, joined).ok());
   const Constraint consumed{{4, 6}, {0}}, coming{{5, 7}, {0}};
-  EXPECT_EQ(StepOf(decoder.Constrain({&consumed, 1})), 4);
-  EXPECT_TRUE(decoder.Constrain({&coming, 1}).ok());
+  EXPECT_EQ(StepOf(decoder.Constrain({consumed})), 4);
+  EXPECT_TRUE(decoder.Constrain({coming}).ok());
   decoder.Close();
   EXPECT_EQ(StepOf(Drain(decoder, joined)), 6);
 }
@@ -209,7 +247,7 @@ TEST(Stream, ConstraintsSentApartCombine) {
   const Problem problem = MakeProblem({.states = 9, .steps = 25, .seed = 3, .constraints = 14});
   StreamDecoder decoder(problem.Compile(), {});
   for (const Constraint& constraint : problem.constraints) {
-    ASSERT_TRUE(decoder.Constrain({&constraint, 1}).ok());
+    ASSERT_TRUE(decoder.Constrain({constraint}).ok());
   }
   StreamUpdate joined;
   decoder.Push(problem.view());

@@ -22,4 +22,17 @@ std::vector<double> InverseCholeskyFactor(int columns, std::span<const double> m
   return triangle;
 }
 
+std::vector<double> Gram(int columns, std::span<const double> triangle) {
+  std::vector<double> gram(triangle.size());
+  const double* row = triangle.data();
+  for (int length = 1; length <= columns; row += length++) {
+    double* to = gram.data();
+    for (int i = 0; i < length; to += ++i) {
+      Eigen::Map<Eigen::VectorXd>(to, i + 1) +=
+          row[i] * Eigen::Map<const Eigen::VectorXd>(row, i + 1);
+    }
+  }
+  return gram;
+}
+
 }  // namespace viterbi::engine

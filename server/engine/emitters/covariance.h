@@ -9,4 +9,7 @@ namespace viterbi::engine {
 // row. Empty if the matrix is not positive definite.
 std::vector<double> InverseCholeskyFactor(int columns, std::span<const double> matrix);
 
+// The lower triangle of Wᵀ W, given that of W. For InverseCholeskyFactor, the matrix's inverse.
+std::vector<double> Gram(int columns, std::span<const double> triangle);
+
 }  // namespace viterbi::engine

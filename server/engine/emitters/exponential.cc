@@ -26,6 +26,8 @@ class Exponential : public FormulaEmitter<Exponential> {
     }
   }
 
+  bool EveryStateCanEmit(const double* /*values*/) const override { return true; }
+
   template <class In>
   HWY_INLINE Vec Score(const In& in) const {
     Vec sum = Splat(0);

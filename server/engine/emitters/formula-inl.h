@@ -92,11 +92,13 @@ class FormulaEmitter : public Emitter {
     return state / kGroup * parameter_count_ * kGroup + state % kGroup;
   }
 
-  // A NaN or an infinity can only come of overflow, where the true score is far below any other.
+  // A NaN can only come of overflow, where the true score is far below any other.
   template <class In>
   HWY_INLINE Vec ScoreOnGrid(const In& in) const {
-    const Vec score = ToGrid(family().Score(in));
-    return hn::IfThenElse(score < Splat(-kImpossible), score, Splat(kImpossible));
+    const Vec score = family().Score(in);
+    // Scaling a huge score to round it would overflow, and it lies on the grid already.
+    const Vec rounded = hn::Max(ToGrid(score), score - Splat(1));
+    return hn::IfThenElse(score < Splat(-kImpossible), rounded, Splat(kImpossible));
   }
 
   // Returns the derived numbers, laid out like the values: `width` steps side by side.

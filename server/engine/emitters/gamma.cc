@@ -47,6 +47,10 @@ class Gamma : public FormulaEmitter<Gamma> {
     return refuses_zero_[column] ? kWithoutZero : kWithZero;
   }
 
+  bool EveryStateCanEmit(const double* values) const override {
+    return std::count(values, values + columns(), 0.0) == 0;
+  }
+
   void Derive(Strided<const double> values, Strided<double> derived) const {
     for (int column = 0; column < columns(); ++column) derived[column] = std::log(values[column]);
   }

@@ -10,16 +10,14 @@
 #include "hwy/foreach_target.h"
 // These must follow foreach_target.h.
 #include "server/engine/emitters/formula-inl.h"
+#include "server/engine/emitters/full_covariance-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace viterbi::engine::HWY_NAMESPACE {
 
-// log(2π) / 2
-constexpr double kLogRootTwoPi = 0.9189385332046727418;
-
-// Each of the two forms lists a component's parameters, the log of its constant factor first, and
-// scores an observation from those at `first`. Both subtract the mean before anything else:
-// expanding the square would cancel on prices and timestamps.
+// Each of the two forms, Diagonal and Full, lists a component's parameters, the log of its constant
+// factor first, and scores an observation from those at `first`. Both subtract the mean before
+// anything else: expanding the square would cancel on prices and timestamps.
 
 // kColumns is the number of columns, or 0 if it is known only at run time.
 template <int kColumns>
@@ -60,112 +58,6 @@ struct Diagonal {
   }
 };
 
-struct Full {
-  static size_t Triangle(size_t columns) { return columns * (columns + 1) / 2; }
-  static size_t Count(size_t columns) { return 1 + columns + 2 * Triangle(columns); }
-  static size_t Temporaries(size_t columns, bool any_missing) {
-    return columns + (any_missing ? Triangle(columns) : 0);
-  }
-
-  // The means, the inverse Cholesky factor over sqrt(2), and the covariance's lower triangle.
-  static std::vector<double> Parameters(const GaussianParameters& given, size_t component) {
-    const size_t columns = given.columns;
-    const auto means = given.means.subspan(component * columns, columns);
-    const auto matrix = given.covariances.subspan(component * columns * columns, columns * columns);
-    const std::vector<double> factor = InverseCholeskyFactor(columns, matrix);
-    std::vector<double> list(1);
-    for (size_t row = 0; row < columns; ++row) {
-      list[0] += std::log(factor[Triangle(row + 1) - 1]) - kLogRootTwoPi;
-      list.push_back(means[row]);
-    }
-    for (const double entry : factor) list.push_back(entry * std::sqrt(0.5));
-    for (size_t row = 0; row < columns; ++row) {
-      for (size_t i = 0; i <= row; ++i) list.push_back(matrix[i * columns + row]);
-    }
-    return list;
-  }
-
-  template <class In>
-  static HWY_INLINE Vec Score(const In& in, int columns, size_t first) {
-    if constexpr (!In::kMayBeMissing) {
-      return Unrolled<8>(in, columns, first);
-    } else {
-      const Vec sum = Complete<0>(in, columns, first);
-      const Mask incomplete = hn::IsNaN(sum);
-      if (!Any(incomplete)) return sum;
-      return hn::IfThenElse(incomplete,
-                            Marginal(in, columns, first + 1 + columns + Triangle(columns)), sum);
-    }
-  }
-
-  // The loops over a small triangle are too short to run well, so each size has its own code.
-  template <int kColumns, class In>
-  static HWY_INLINE Vec Unrolled(const In& in, int columns, size_t first) {
-    if constexpr (kColumns == 1) {
-      return Complete<0>(in, columns, first);
-    } else {
-      if (columns == kColumns) return Complete<kColumns>(in, kColumns, first);
-      return Unrolled<kColumns - 1>(in, columns, first);
-    }
-  }
-
-  // With kColumns 0, it leaves the centred values in the temporaries.
-  template <int kColumns, class In>
-  static HWY_INLINE Vec Complete(const In& in, int columns, size_t first) {
-    Vec in_registers[kColumns + 1];
-    Vec* centred = kColumns == 0 ? reinterpret_cast<Vec*>(in.temporaries) : in_registers;
-    size_t factor = first + 1 + columns;
-    Vec sum = in.parameter(first);
-    const auto add_row = [&](int row) HWY_ATTR __attribute__((always_inline)) {
-      centred[row] = in.value(row) - in.parameter(first + 1 + row);
-      Vec z = centred[row] * in.parameter(factor + row);
-#pragma GCC unroll 8
-      for (int i = 0; i < row; ++i) z = hn::MulAdd(centred[i], in.parameter(factor + i), z);
-      factor += row + 1;
-      sum = hn::NegMulAdd(z, z, sum);
-    };
-#pragma GCC unroll 8
-    for (int row = 0; row < kColumns; ++row) add_row(row);
-    for (int row = kColumns; row < columns; ++row) add_row(row);
-    return sum;
-  }
-
-  // The density of the observed columns alone, by a Cholesky factorisation in each lane. Any
-  // pattern of missing columns costs the same, and nothing is cached. A missing column gets a
-  // reciprocal pivot of 0, which takes it out of every later row.
-  template <class In>
-  static Vec Marginal(const In& in, int columns, size_t covariance) {
-    Vec* z = reinterpret_cast<Vec*>(in.temporaries);  // Holds the centred values on entry.
-    Vec* factor = z + columns;
-    Vec sum = Splat(0);
-    for (int row = 0; row < columns; ++row) {
-      Vec* own = factor + Triangle(row);
-      const Vec variance = in.parameter(covariance + Triangle(row) + row);
-      Vec pivot = variance;
-      Vec residual = z[row];
-      for (int earlier = 0; earlier < row; ++earlier) {
-        const Vec* other = factor + Triangle(earlier);
-        Vec entry = in.parameter(covariance + Triangle(row) + earlier);
-        for (int i = 0; i < earlier; ++i) {
-          entry = hn::NegMulAdd(own[i], other[i], entry);
-        }
-        entry = entry * other[earlier];
-        own[earlier] = entry;
-        pivot = hn::NegMulAdd(entry, entry, pivot);
-        residual = hn::NegMulAdd(entry, z[earlier], residual);
-      }
-      pivot = hn::Max(pivot, variance * Splat(1e-15));
-      const Vec reciprocal = Splat(1) / hn::Sqrt(pivot);
-      const Vec whitened = residual * reciprocal;
-      own[row] = in.IfObserved(row, reciprocal);
-      z[row] = in.IfObserved(row, whitened);
-      const Vec twice = hn::MulAdd(whitened, whitened, LogOf(pivot));
-      sum = sum - in.IfObserved(row, hn::MulAdd(twice, Splat(0.5), Splat(kLogRootTwoPi)));
-    }
-    return sum;
-  }
-};
-
 constexpr Domain kDomain{-kLargestObservation, kLargestObservation, false,
                          "a finite number, at most 1e100 in size"};
 
@@ -181,6 +73,8 @@ class Gaussian : public FormulaEmitter<Gaussian<Form>> {
       }
     }
   }
+
+  bool EveryStateCanEmit(const double* /*values*/) const override { return true; }
 
   size_t temporary_vectors(bool any_missing) const {
     return Form::Temporaries(this->columns(), any_missing);
@@ -211,6 +105,8 @@ class Mixture : public FormulaEmitter<Mixture<Form>> {
       }
     }
   }
+
+  bool EveryStateCanEmit(const double* /*values*/) const override { return true; }
 
   size_t temporary_vectors(bool any_missing) const {
     return components_ + Form::Temporaries(this->columns(), any_missing);
