@@ -21,9 +21,10 @@ def pytest_addoption(parser):
     parser.addoption(
         "--random-cases",
         type=int,
-        default=100,
+        default=1500,
         help="how many seeded problems the differential test compares with its oracle",
     )
+    parser.addoption("--first-seed", type=int, default=0, help="where the differential test starts")
 
 
 @pytest.fixture(scope="session")

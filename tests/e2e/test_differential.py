@@ -1,155 +1,189 @@
-"""Random problems through every RPC and option, against the oracle; see --random-cases."""
+"""Random problems through every RPC, option and encoding, against the oracle.
 
-import dataclasses
+A seed gives one model and its problems. See --random-cases and --first-seed.
+"""
+
+import faulthandler
+import itertools
+import math
 
 import numpy as np
-import pytest
 from harness import checks
-from harness.problems import Problem, random_chunks, random_problem
-from numpy.testing import assert_array_equal
-from viterbi_client import Error, ScoredPath
+from harness.draws import RARE, Draws, Tally
+from harness.problems import random_problems, solve
+from harness.random_calls import RandomCalls
+from harness.sizes import blocks
+from viterbi_client import proto
+
+# How many problems it takes to draw every feature, and every rare one.
+CASES_FOR_ALL, CASES_FOR_RARE = 1500, 50_000
+SUMS = ("confidence", "posteriors", "filtered", "log_likelihood")
+# From 64 on, several steps are forced at once.
+LAGS = (0, 1, 3, 20, 63, 64, 100, 300)
 
 
-def pytest_generate_tests(metafunc):
-    metafunc.parametrize("seed", range(metafunc.config.getoption("--random-cases")))
-
-
-def test_agrees_with_the_oracle(client, name, seed):
-    problem = random_problem(seed)
-    client.register(name, problem.model)
-    trial = Trial(client, name, problem, np.random.default_rng(seed))
-    if problem.steps == 0:
-        trial.check_empty()
-    elif problem.chain.first_dead_step(problem.scores) is not None:
-        trial.check_impossible()
-    else:
-        result = trial.decode()
-        checks.assert_optimal(problem, result)
-        checks.assert_missing(problem, result.missing)
-        trial.check_options(result)
-        trial.check_batch(result)
-        trial.check_stream(result)
-        trial.check_max_lag(result)
-    client.delete(name)
-
-
-@dataclasses.dataclass
-class Trial:
-    client: object
-    name: str
-    problem: Problem
-    rng: np.random.Generator
-
-    def decode(self, **options):
-        x, constraints = self.problem.observations, self.problem.constraints
-        return self.client.decode(self.name, x, constraints=constraints, **options)
-
-    def stream(self, **options):
-        chunks = random_chunks(self.rng, self.problem.observations)
-        constraints = self.problem.constraints
-        updates = list(
-            self.client.decode_stream(self.name, chunks, constraints=constraints, **options)
-        )
-        checks.assert_in_order(updates, chunks)
-        return updates
-
-    def batch(self, **options):
-        """The problem between parts of itself. Returns those parts and all outcomes."""
-        x = self.problem.observations
-        parts = [x, *(x[: self.rng.integers(min(len(x), 60) + 1)] for _ in range(10)), x]
-        constraints = None
-        if self.problem.constraints:
-            constraints = [self.problem.constraints if part is x else None for part in parts]
-        return parts, self.client.decode_batch(
-            self.name, parts, constraints=constraints, raise_on_error=False, **options
-        )
-
-    def random_options(self):
-        """As many as the oracle can afford."""
-        cells = self.problem.steps * (self.problem.states**2 + 500)
-        flags = ["confidence", "posteriors", "filtered", "log_likelihood"] if cells < 4e6 else []
-        options = {flag: True for flag in flags if self.rng.random() < 0.5}
-        if cells * (n_best := int(self.rng.choice([1, 2, 10, 60]))) < 2e7:
-            options["n_best"] = n_best
-        return options
-
-    def check_empty(self):
-        options = self.random_options()
-        for result in (self.decode(**options), *self.batch(**options)[1], self.stream()[-1]):
-            assert (len(result.states), result.log_probability) == (0, 0)
-
-    def check_impossible(self):
-        for attempt in (self.decode, self.stream, lambda: self.decode(**self.random_options())):
-            with pytest.raises(Error) as failure:
-                attempt()
-            checks.assert_no_path(self.problem, failure.value)
-        checks.assert_no_path(self.problem, self.batch()[1][-1])
-
-    def check_options(self, plain):
-        options = self.random_options()
-        result = self.decode(**options) if self.rng.random() < 0.7 else self.batch(**options)[1][0]
-        assert_array_equal(result.states, plain.states)
-        if n_best := options.pop("n_best", 0):
-            checks.assert_n_best(self.problem, result, n_best)
-        if options:
-            assert all(getattr(result, option) is not None for option in options)
-            checks.assert_probabilities(self.problem, result)
-
-    def check_batch(self, plain):
-        parts, outcomes = self.batch()
-        for outcome in (outcomes[0], outcomes[-1]):
-            assert_array_equal(outcome.states, plain.states)
-            checks.assert_same_score(outcome.log_probability, plain.log_probability, len(parts[0]))
-            assert outcome.missing == plain.missing
-        for part, outcome in zip(parts[1:4], outcomes[1:4], strict=True):
-            problem = Problem(self.problem.model, part, exact=self.problem.exact)
-            if problem.steps == 0:
-                assert (len(outcome.states), outcome.log_probability) == (0, 0)
-            elif problem.chain.first_dead_step(problem.scores) is None:
-                checks.assert_optimal(problem, outcome)
-            else:
-                checks.assert_no_path(problem, outcome)
-
-    def check_stream(self, plain):
-        problem, filtered = self.problem, self.rng.random() < 0.3
-        updates = self.stream(provisional=True, filtered=filtered)
-        assert_array_equal(checks.joined(updates), plain.states)
-        checks.assert_same_score(updates[-1].log_probability, plain.log_probability, problem.steps)
-        checks.assert_missing(problem, (gap for update in updates for gap in update.missing))
-        assert not any(update.forced for update in updates)
-        if filtered:
-            whole = self.decode(filtered=True).filtered
-            np.testing.assert_allclose(checks.joined(updates, "filtered"), whole, 0, 1e-9)
-        if problem.exact and problem.steps < 500:
-            checks.assert_settled_at_once(problem, updates)
-
-        # What has settled and the guess that follows it are the best path through the input so far.
-        last = self.rng.integers(len(updates))
-        guess = np.concatenate([checks.joined(updates[: last + 1]), updates[last].provisional])
-        assert len(guess) == updates[last].steps_received
-        if 0 < len(guess) < 4000 and last < len(updates) - 1:
-            scores = problem.scores[: len(guess)]
-            paths = guess, problem.chain.best_path(scores, ended=False)
-            got, best = (problem.chain.score(scores, path, ended=False) for path in paths)
-            checks.assert_same_score(got, best, len(guess))
-
-    def check_max_lag(self, plain):
-        max_lag = int(self.rng.choice([0, 1, 3, 20, 300]))
+def test_agrees_with_the_oracle(client, stubs, name, pytestconfig, capsys):
+    # A long run is no hang, and every call has a deadline.
+    faulthandler.cancel_dump_traceback_later()
+    tally, cases, first_seed = Tally(), 0, pytestconfig.getoption("--first-seed")
+    for seed in itertools.count(first_seed):
         try:
-            updates = self.stream(max_lag=max_lag)
-        except Error as error:
-            assert "max_lag" in error.message, error
-            with pytest.raises(Error) as again:
-                self.stream(max_lag=max_lag)
-            assert again.value.step == error.step
-            return
-        path = ScoredPath(checks.joined(updates), updates[-1].log_probability)
-        checks.assert_own_score(self.problem, path)
-        assert all(u.steps_received - u.first_step - len(u.states) <= max_lag for u in updates)
-        forced = [step for update in updates for step in update.forced]
-        if not forced:
-            assert_array_equal(path.states, plain.states)
+            draws = Draws(seed, tally)
+            problems, calls = random_problems(draws), RandomCalls(stubs, name, draws)
+            calls.register(client, problems[0])
+            check_model(draws, calls, problems)
+            client.delete(name)
+        except Exception as failure:
+            raise AssertionError(f"replay with --first-seed {seed} --random-cases 1") from failure
+        cases += len(problems)
+        if cases >= pytestconfig.getoption("--random-cases"):
+            break
+    with capsys.disabled():
+        print(f"\n{cases} problems agree, on seeds {first_seed} to {seed}. Draws:\n{tally}")
+    if cases >= CASES_FOR_ALL:
+        unseen = tally.never_drawn()
+        assert not [f for f in unseen if cases >= CASES_FOR_RARE or not f.startswith(RARE)]
 
-        rechunked = self.stream(max_lag=max_lag)
-        assert_array_equal(checks.joined(rechunked), path.states)
-        assert [step for update in rechunked for step in update.forced] == forced
+
+def check_model(draws, calls, problems):
+    solve(problems, probabilities=True)
+    plain = [calls.decode(problem) for problem in problems]
+    for problem, outcome in zip(problems, plain, strict=True):
+        reason = checks.assert_outcome(problem, outcome)
+        draws.tally.count("outcome", reason, ("path", "empty", "NO_PATH", "NO_FINAL_STATE"))
+    check_options(draws, calls, problems, plain)
+    check_joined(draws, calls, problems, plain)
+    for problem, outcome in zip(problems, plain, strict=True):
+        check_stream(draws, calls, problem, outcome)
+    check_max_lag(draws, calls, problems, plain)
+
+
+def random_options(draws, problem):
+    options = {option: True for option in SUMS if draws.chance(option, 0.5)}
+    counts = (0, 0, 1, 2, 10, 60)
+    fitting = [n for n in counts if n <= 2 or n * (problem.steps + 200) < 15_000]
+    if problem.steps < 100 and draws.chance(RARE + "1,000 best", 0.004):
+        return options | {"n_best": 1000}
+    return options | {"n_best": draws.pick("n_best", counts, fitting)}
+
+
+def check_options(draws, calls, problems, plain):
+    """Some problems go alone, and all go in one batch."""
+    options = random_options(draws, problems[0])
+    outcomes = calls.batch(problems, **options)
+    for problem, outcome, expected in zip(problems, outcomes, plain, strict=True):
+        checks.assert_same_outcome(outcome, expected)
+        checks.assert_options(problem, outcome, options)
+    for problem, expected in list(zip(problems, plain, strict=True))[::4]:
+        options = random_options(draws, problem)
+        outcome = calls.decode(problem, **options)
+        checks.assert_same_outcome(outcome, expected)
+        checks.assert_options(problem, outcome, options)
+
+
+def check_joined(draws, calls, problems, plain):
+    free = [(p, outcome) for p, outcome in zip(problems, plain, strict=True) if not p.constraints]
+    if not free:
+        return
+    # Past the sizes from which workers get their largest shares, and lengths are summed in slices.
+    cells = sum(problem.scores.size + problem.observations.size + 10 for problem, _ in free)
+    sizes = (1, 1025, 65_537)
+    fitting = [size for size in sizes if size == 1 or size / len(free) * cells < 1_500_000]
+    copies = math.ceil(draws.pick(RARE + "fewest joined sequences", sizes, fitting) / len(free))
+    reply = calls.joined([problem for problem, _ in free], copies)
+
+    states, scores, missing, errors = [], [], [], {}
+    for index, (problem, outcome) in enumerate(free):
+        if isinstance(outcome, proto.Error):
+            errors[index] = outcome
+            states += [0] * problem.steps
+            scores.append(np.nan)
+        else:
+            missing += [(len(states) + r.start, len(states) + r.stop) for r in outcome.missing]
+            states += outcome.states.tolist()
+            scores.append(outcome.log_probability)
+    checks.assert_same_path(reply.states, np.tile(states, copies))
+    assert np.array_equal(reply.log_probabilities, np.tile(scores, copies), equal_nan=True)
+    starts = [copy * len(states) for copy in range(copies)]
+    assert reply.missing == [range(s + first, s + end) for s in starts for first, end in missing]
+    assert len(reply.errors) == len(errors) * copies
+    assert all(error == errors[index % len(free)] for index, error in reply.errors.items())
+
+
+def random_cuts(draws, problem, first=0):
+    """Where each chunk starts, and the last one ends."""
+    one, end = draws.one, problem.steps
+    edges = [s for s in blocks(problem.states, 1).values() if (end - first) / 12 < s < end - first]
+    styles = ("whole", "uneven", "single steps", "around a block")
+    fitting = ["whole", "uneven", "uneven"] + ["around a block"] * bool(edges)
+    match draws.pick("chunks", styles, fitting + ["single steps"] * (end - first < 20)):
+        case "whole":
+            inner = []
+        case "uneven":  # Some are empty.
+            inner = sorted(one.choices(range(first, end + 1), k=one.choice([1, 2, 4, 10])))
+        case "single steps":
+            inner = range(first + 1, end)
+        case _:
+            inner = range(first, end, max(1, one.choice(edges) + one.randint(-1, 1)))[1:]
+    return [first, *inner, end]
+
+
+def run_stream(draws, calls, problem, again, **config):
+    """With `again`, it is also run in other chunks, from the start or from where it might break."""
+    config |= {
+        option: draws.chance(f"stream {option}", 0.5) for option in ("provisional", "filtered")
+    }
+    cuts = random_cuts(draws, problem)
+    updates, error = calls.stream(problem, cuts, resumable=again, **config)
+    if not error:
+        checks.assert_in_order(updates, [range(*ends) for ends in itertools.pairwise(cuts)])
+        checks.assert_stream_options(problem, updates, config)
+    if again:
+        points = sum(update.resume_point is not None for update in updates)
+        kept = (
+            updates[: draws.one.randint(1, points)]
+            if points and draws.chance("resumed", 0.6)
+            else []
+        )
+        point = kept[-1].resume_point if kept else None
+        cuts = random_cuts(draws, problem, point.step if point else 0)
+        rest, second_error = calls.stream(problem, cuts, resume_from=point, **config)
+        checks.assert_same_stream(kept + rest, second_error, updates, error)
+    return updates, error
+
+
+def check_stream(draws, calls, problem, plain):
+    updates, error = run_stream(draws, calls, problem, again=draws.one.random() < 0.25)
+    checks.assert_same_outcome(error or checks.as_result(updates), plain)
+    assert not any(update.forced for update in updates)
+    # A failed chunk's update is cut short, and the last update follows no chunk.
+    for update in draws.one.sample(updates[:-1], min(3, max(0, len(updates) - 1))):
+        checks.assert_up_to_date(problem, updates, update)
+
+
+def check_max_lag(draws, calls, problems, plain):
+    forced_runs = []
+    for problem, expected in zip(problems, plain, strict=True):
+        lag = draws.pick("max_lag", LAGS, [lag for lag in LAGS if lag <= problem.steps + 1])
+        updates, error = run_stream(draws, calls, problem, draws.one.random() < 0.5, max_lag=lag)
+        forced = [step for update in updates for step in update.forced]
+        effect = "nothing forced" if not forced else "death" if error else "a path"
+        draws.tally.count("effect of max_lag", effect, ("nothing forced", "death", "a path"))
+        if not forced:
+            checks.assert_same_outcome(error or checks.as_result(updates), expected)
+            continue
+        path = checks.joined(updates)
+        forced_runs.append((problem.held_to(forced, path[forced]), updates, error))
+        if not error:
+            assert all(u.steps_received - u.first_step - len(u.states) <= lag for u in updates)
+        if problem.exact:
+            checks.assert_forced_only_when_due(problem, path, forced, lag, draws.one)
+
+    # What is forced acts as a constraint.
+    solve([held for held, _, _ in forced_runs])
+    for held, updates, error in forced_runs:
+        if error:
+            assert error.reason == "NO_PATH_AFTER_MAX_LAG" and "max_lag" in error.message, error
+            assert held.dead_step == (error.step if error.HasField("step") else held.steps)
+        else:
+            checks.assert_outcome(held, checks.as_result(updates))

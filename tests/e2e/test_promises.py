@@ -6,7 +6,8 @@ import grpc
 import numpy as np
 import pytest
 from harness import checks, models, sampling
-from harness.problems import Problem, random_chunks, random_problem
+from harness.draws import Draws
+from harness.problems import Problem, random_chunks, random_problems
 from numpy.testing import assert_array_equal
 from viterbi_client import Client, Error
 
@@ -18,10 +19,8 @@ ALL_TIED = {
 
 
 def solvable(kind, steps, count, max_states=70):
-    problems = (random_problem(seed, kind, steps) for seed in itertools.count())
-    wanted = (
-        p for p in problems if p.states <= max_states and p.chain.first_dead_step(p.scores) is None
-    )
+    problems = (random_problems(Draws(seed), kind, [steps])[0] for seed in itertools.count())
+    wanted = (p for p in problems if p.states <= max_states and p.dead_step is None)
     return itertools.islice(wanted, count)
 
 
@@ -43,7 +42,11 @@ def test_optimal_among_all_paths(client, name, kind):
         visits = np.eye(problem.states)[np.array(paths)]
         posteriors = np.tensordot(np.exp(scores - total), visits, 1)
         np.testing.assert_allclose(result.posteriors, posteriors, atol=1e-8)
-        checks.assert_probabilities(problem, result)
+        checks.assert_options(problem, result, options)
+        if problem.exact:
+            ranked = sorted(zip(-scores, (path[::-1] for path in paths), strict=True))
+            expected = [list(backwards[::-1]) for _, backwards in ranked[: len(possible)]]
+            assert [path.states.tolist() for path in result.paths] == expected
 
 
 def test_optimal_score_does_not_drift_over_a_million_steps(client, name):
@@ -93,10 +96,12 @@ def test_settled_is_final_and_comes_as_soon_as_paths_agree(client, name, kind):
     for problem in solvable(kind, steps=40, count=6):
         client.register(name, problem.model)
         chunks = np.split(problem.observations, problem.steps)
-        updates = list(client.decode_stream(name, chunks, constraints=problem.constraints))
+        options = {"constraints": problem.constraints, "provisional": True}
+        updates = list(client.decode_stream(name, chunks, **options))
         checks.assert_in_order(updates, chunks)
-        checks.assert_settled_at_once(problem, updates)
-        assert checks.joined(updates).tolist() == problem.chain.best_path(problem.scores)
+        for update in updates[:-1]:
+            checks.assert_up_to_date(problem, updates, update)
+        assert checks.joined(updates).tolist() == problem.best_path
 
 
 def test_settled_is_final_though_the_model_is_replaced_and_deleted(client, name):
@@ -130,6 +135,7 @@ def test_impossible_is_said_with_the_first_dead_step(client, name, dead_step):
 def test_impossible_is_said_when_only_final_excludes_every_path(client, name):
     model = {**models.NEVER_MERGING, "initial": [1, 0], "final": [0, 1]}
     client.register(name, model)
-    with pytest.raises(Error) as failure:
+    with pytest.raises(Error, match="final") as failure:
         client.decode(name, [0, 1])
-    checks.assert_no_path(Problem(model, np.array([0, 1])), failure.value)
+    assert failure.value.code == grpc.StatusCode.FAILED_PRECONDITION
+    assert failure.value.reason == "NO_FINAL_STATE"

@@ -1,17 +1,40 @@
-"""A checker for each guarantee, against the oracle."""
+"""A checker for each guarantee, against the oracle.
 
-from collections.abc import Iterable, Sequence
+They take the Python client's results and updates, or anything with the same attributes.
+"""
 
-import grpc
+import random
+from collections.abc import Iterable, Mapping, Sequence, Sized
+from types import SimpleNamespace
+from typing import Any
+
 import numpy as np
-from viterbi_client import Error, Result, ScoredPath, Update
+from viterbi_client import Result, ScoredPath, Update, proto
 
 from .densities import missing_steps
 from .problems import Problem
 
+FAILED_PRECONDITION = 9
+
 
 def joined(updates: Sequence[Update], field: str = "states") -> np.ndarray:
     return np.concatenate([getattr(update, field) for update in updates])
+
+
+def as_result(updates: Sequence[Update]) -> Any:
+    missing = [steps for update in updates for steps in update.missing]
+    score = updates[-1].log_probability
+    return SimpleNamespace(states=joined(updates), log_probability=score, missing=missing)
+
+
+def _steps(ranges: Iterable[range]) -> list[int]:
+    return [step for steps in ranges for step in steps]
+
+
+def assert_same_path(got: Any, expected: Any) -> None:
+    assert len(got) == len(expected), (len(got), len(expected))
+    differences = np.flatnonzero(np.asarray(got) != expected)
+    assert not len(differences), f"the paths differ at steps {differences}"
 
 
 def assert_same_score(got: float, expected: float, steps: int) -> None:
@@ -25,69 +48,143 @@ def assert_own_score(problem: Problem, path: Result | ScoredPath) -> None:
     assert_same_score(path.log_probability, own, problem.steps)
 
 
-def assert_optimal(problem: Problem, result: Result) -> None:
-    assert_own_score(problem, result)
-    best = problem.chain.best_path(problem.scores)
-    assert_same_score(result.log_probability, problem.chain.score(problem.scores, best), len(best))
+def _assert_as_good(problem: Problem, path: Result | ScoredPath, expected: list[int]) -> None:
+    assert_own_score(problem, path)
     if problem.exact:
-        np.testing.assert_array_equal(result.states, best)
+        assert_same_path(path.states, expected)
+    elif path.states.tolist() != expected:
+        score = problem.chain.score(problem.scores, expected)
+        assert_same_score(path.log_probability, score, problem.steps)
 
 
-def assert_missing(problem: Problem, ranges: Iterable[range]) -> None:
-    expected = np.flatnonzero(missing_steps(problem.model, problem.observations))
-    assert [step for steps in ranges for step in steps] == expected.tolist()
+def assert_optimal(problem: Problem, result: Result) -> None:
+    _assert_as_good(problem, result, problem.best_path)
 
 
-def assert_no_path(problem: Problem, error: object) -> None:
-    dead = problem.chain.first_dead_step(problem.scores)
-    assert isinstance(error, Error)
-    assert error.code == grpc.StatusCode.FAILED_PRECONDITION, error
-    if dead == problem.steps:
-        assert error.reason == "NO_FINAL_STATE" and "final" in error.message, error
-    else:
-        assert (error.reason, error.step) == ("NO_PATH", dead), error
+def assert_outcome(problem: Problem, outcome: Result | proto.Error) -> str:
+    """Returns what kind of outcome it had to be."""
+    if problem.dead_step is not None:
+        assert isinstance(outcome, proto.Error) and outcome.code == FAILED_PRECONDITION, outcome
+        if problem.dead_step == problem.steps:
+            assert outcome.reason == "NO_FINAL_STATE" and "final" in outcome.message, outcome
+        else:
+            assert (outcome.reason, outcome.step) == ("NO_PATH", problem.dead_step), outcome
+        return outcome.reason
+    assert not isinstance(outcome, proto.Error), outcome
+    missing = np.flatnonzero(missing_steps(problem.model, problem.observations))
+    assert _steps(outcome.missing) == missing.tolist()
+    if problem.steps == 0:
+        assert (len(outcome.states), outcome.log_probability) == (0, 0)
+        return "empty"
+    assert_optimal(problem, outcome)
+    return "path"
 
 
-def assert_in_order(updates: Sequence[Update], chunks: Sequence[np.ndarray]) -> None:
-    """Each step once, without gaps, and the score on the last update only."""
-    received = np.cumsum([*map(len, chunks), 0])
-    assert [update.steps_received for update in updates] == received.tolist()
-    settled = np.cumsum([0, *(len(update.states) for update in updates)])
-    assert [update.first_step for update in updates] == settled[:-1].tolist()
-    assert (settled[1:] <= received).all() and settled[-1] == received[-1]
-    assert [update.log_probability is None for update in updates] == [True] * len(chunks) + [False]
-
-
-def assert_settled_at_once(problem: Problem, updates: Sequence[Update]) -> None:
-    """Needs an exact problem, since a tie decides which paths survive."""
-    counts = [0, *problem.chain.settled_counts(problem.scores)]
-    for update in updates[:-1]:
-        assert update.first_step + len(update.states) == counts[update.steps_received]
+def assert_same_outcome(got: Result | proto.Error, expected: Result | proto.Error) -> None:
+    if isinstance(got, proto.Error) or isinstance(expected, proto.Error):
+        assert type(got) is type(expected), (got, expected)
+        assert (got.reason, got.step) == (expected.reason, expected.step), (got, expected)
+        return
+    assert_same_path(got.states, expected.states)
+    assert_same_score(got.log_probability, expected.log_probability, len(got.states))
+    assert _steps(got.missing) == _steps(expected.missing)
 
 
 def assert_n_best(problem: Problem, result: Result, count: int) -> None:
-    expected = problem.chain.best_scores(problem.scores, count)
     assert len({path.states.tobytes() for path in result.paths}) == len(result.paths)
-    for path, score in zip(result.paths, expected, strict=True):
-        assert_own_score(problem, path)
-        assert_same_score(path.log_probability, score, problem.steps)
-    np.testing.assert_array_equal(result.paths[0].states, result.states)
+    assert_same_path(result.paths[0].states, result.states)
+    for path, expected in zip(result.paths, problem.trellis.best_paths(count), strict=True):
+        _assert_as_good(problem, path, expected)
+
+
+def _assert_close(problem: Problem, name: str, got: np.ndarray, expected: np.ndarray) -> None:
+    assert got.shape == expected.shape, name
+    # A huge emission score is itself known only to its last bit.
+    largest = 0 if problem.exact else np.abs(problem.scores[problem.scores > -np.inf]).max()
+    error = np.abs(got - expected).max()
+    assert error <= 1e-9 * (problem.steps + 10) + 1e-15 * largest, f"{name} is off by {error}"
+
+
+def assert_options(problem: Problem, result: Result | proto.Error, options: Mapping) -> None:
+    """The result has what `options` asked for, and no more."""
+    if problem.steps == 0 or isinstance(result, proto.Error):
+        return
+    expected = problem.probabilities
+    tables = {
+        "filtered": expected.filtered,
+        "posteriors": expected.posteriors,
+        "confidence": expected.posteriors[np.arange(problem.steps), result.states],
+    }
+    for name, table in tables.items():
+        assert (getattr(result, name) is not None) == (name in options), name
+        if name in options:
+            _assert_close(problem, name, getattr(result, name), table)
+    if options.keys() & {"log_likelihood", "posteriors", "confidence"}:
+        assert_same_score(result.log_likelihood, expected.log_likelihood, problem.steps)
+    if count := options.get("n_best"):
+        assert_n_best(problem, result, count)
+
+
+def assert_in_order(updates: Sequence[Update], chunks: Sequence[Sized]) -> None:
+    """Each step once, without gaps, and the score on the last update only."""
+    received = settled = 0
+    for update, chunk in zip(updates, [*chunks, ()], strict=True):
+        received += len(chunk)
+        assert (update.first_step, update.steps_received) == (settled, received)
+        settled += len(update.states)
+        assert settled <= received
+        assert (update.log_probability is None) == (update is not updates[-1])
+    assert settled == received
+
+
+def assert_stream_options(problem: Problem, updates: Sequence[Update], config: Mapping) -> None:
+    for update in updates:
+        unsettled = update.steps_received - update.first_step - len(update.states)
+        assert len(update.provisional) == unsettled * config["provisional"]
+    filtered = joined(updates, "filtered")
+    assert len(filtered) == problem.steps * config["filtered"]
+    if len(filtered):
+        _assert_close(problem, "filtered", filtered, problem.probabilities.filtered)
+
+
+def assert_up_to_date(problem: Problem, updates: Sequence[Update], update: Update) -> None:
+    """With `update`, all has settled that can, and a guess goes on along the best path so far."""
+    steps, settled = update.steps_received, update.first_step + len(update.states)
+    # A tie decides which paths survive.
     if problem.exact:
-        order = [(-path.log_probability, path.states[::-1].tolist()) for path in result.paths]
-        assert order == sorted(order)
+        assert settled == problem.trellis.agreed_steps(steps)
+    guess = np.append(joined(updates)[:settled], update.provisional if settled < steps else [])
+    if 0 < len(guess) == steps and guess.tolist() != (best := problem.trellis.best_prefix(steps)):
+        assert not problem.exact, "the guess breaks a tie the wrong way"
+        paths = guess.astype(int), best
+        assert_same_score(*(problem.chain.score(problem.scores, p, False) for p in paths), steps)
 
 
-def assert_probabilities(problem: Problem, result: Result) -> None:
-    """Checks whichever of them the result has."""
-    filtered, posteriors, log_likelihood = problem.chain.probabilities(problem.scores)
-    confidence = posteriors[np.arange(problem.steps), result.states]
-    for name, expected in (
-        ("filtered", filtered),
-        ("posteriors", posteriors),
-        ("confidence", confidence),
-    ):
-        if (got := getattr(result, name)) is not None:
-            tolerance = 1e-9 * (problem.steps + 10)
-            np.testing.assert_allclose(got, expected, 0, tolerance, err_msg=name, strict=True)
-    if result.log_likelihood is not None:
-        assert_same_score(result.log_likelihood, log_likelihood, problem.steps)
+def assert_same_stream(
+    got: Sequence[Update],
+    got_error: proto.Error | None,
+    expected: Sequence[Update],
+    expected_error: proto.Error | None,
+) -> None:
+    assert_same_outcome(got_error or as_result(got), expected_error or as_result(expected))
+    assert [s for u in got for s in u.forced] == [s for u in expected for s in u.forced]
+    if not got_error:
+        assert np.array_equal(joined(got, "filtered"), joined(expected, "filtered"))
+
+
+def assert_forced_only_when_due(
+    problem: Problem, path: np.ndarray, forced: Sequence[int], lag: int, one: random.Random
+) -> None:
+    """Redoes a few of max_lag's decisions, each from the step before it. Needs an exact problem."""
+    together = max(1, lag // 32)
+    starts, followers = forced[::together], set(forced) - set(forced[::together])
+    others = one.choices(range(min(len(path), problem.steps - lag)), k=3)
+    steps = [step for step in one.choices(starts, k=2) + others if step not in followers]
+    chain = problem.chain
+    rows = np.array([chain.moves[path[step - 1]] if step else chain.initial for step in steps])
+    trellises = chain.trellises([problem.scores[step : step + lag + 1] for step in steps], rows)
+    for step, trellis in zip(steps, trellises, strict=True):
+        if np.isfinite(trellis.rows[-1]).any():
+            assert (trellis.agreed_steps(lag + 1) == 0) == (step in starts), step
+            count = together if step in starts else 1
+            assert_same_path(path[step : step + count], trellis.best_prefix(lag + 1)[:count])

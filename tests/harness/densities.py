@@ -1,4 +1,4 @@
-"""Every emission family's log-likelihoods, from scipy. Shares nothing with the engine."""
+"""Every emission family's log-likelihoods, from scipy and numpy. Shares nothing with the engine."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -37,14 +37,14 @@ def _gaussian(fields: Model, x: np.ndarray) -> np.ndarray:
     if "variances" in fields:
         return _independent(stats.norm.logpdf, x, fields["means"], np.sqrt(fields["variances"]))
     scores = np.zeros((len(x), len(fields["means"])))
-    observed = ~np.isnan(x)
-    for seen in np.unique(observed[observed.any(1)], axis=0):
-        rows = (observed == seen).all(1)
-        for k, (mean, covariance) in enumerate(
-            zip(fields["means"], fields["covariances"], strict=True)
-        ):
-            marginal = np.asarray(mean)[seen], np.asarray(covariance)[np.ix_(seen, seen)]
-            scores[rows, k] = stats.multivariate_normal.logpdf(x[rows][:, seen], *marginal)
+    means, covariances = np.asarray(fields["means"]), np.asarray(fields["covariances"])
+    patterns, pattern_of = np.unique(~np.isnan(x), axis=0, return_inverse=True)
+    for index, seen in enumerate(patterns):
+        rows = pattern_of == index
+        marginals = covariances[:, seen][:, :, seen]
+        centred = x[rows][:, seen].T - means[:, seen, np.newaxis]
+        squares = (centred * np.linalg.solve(marginals, centred)).sum(1).T
+        scores[rows] = -(squares + np.linalg.slogdet(2 * np.pi * marginals)[1]) / 2
     return scores
 
 
@@ -61,9 +61,9 @@ def _categorical(fields: Model, x: np.ndarray) -> np.ndarray:
 
 def _multinomial(fields: Model, x: np.ndarray) -> np.ndarray:
     counts = np.nan_to_num(x)
-    rows = [stats.multinomial.logpmf(counts, counts.sum(1), p) for p in fields["probabilities"]]
-    # Zero trials have one outcome, which not every scipy knows.
-    return np.where(counts.any(1), rows, 0).T
+    orders = special.gammaln(counts.sum(1) + 1) - special.gammaln(counts + 1).sum(1)
+    chances = special.xlogy(counts[:, np.newaxis], fields["probabilities"]).sum(-1)
+    return orders[:, np.newaxis] + chances
 
 
 _FAMILIES = {

@@ -1,16 +1,55 @@
-"""The textbook algorithms in float64 numpy: slow, plain, and independent of the engine."""
+"""The textbook algorithms in float64 numpy: plain, and independent of the engine.
 
+A step costs numpy about as much for many short rows as for one, so sequences run side by side.
+"""
+
+import heapq
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from .densities import Model, log_weights
 
 
-def _normalised(log_rows: np.ndarray) -> np.ndarray:
-    shifted = log_rows - log_rows.max(-1, keepdims=True)
-    return shifted - np.logaddexp.reduce(shifted, axis=-1, keepdims=True)
+def _largest(log_rows: np.ndarray, axis: int = -1) -> np.ndarray:
+    """Finite, so that it can be taken out of a row that is impossible throughout."""
+    return log_rows.max(axis, keepdims=True, initial=-1e300)
+
+
+def _log_sum(log_rows: np.ndarray, axis: int = -1) -> np.ndarray:
+    largest = _largest(log_rows, axis)
+    # Subnormal results are slow, and count for nothing beside the largest term's 1.
+    shares = np.exp(np.maximum(log_rows - largest, -700))
+    return np.where(largest > -1e300, largest + np.log(shares.sum(axis, keepdims=True)), -np.inf)
+
+
+def _side_by_side(tables: Sequence[np.ndarray]) -> np.ndarray:
+    """Steps × sequences × states, less each row's largest score, and padded with zeros."""
+    stacked = np.zeros((max(map(len, tables)), len(tables), tables[0].shape[1]))
+    for index, scores in enumerate(tables):
+        stacked[: len(scores), index] = scores - _largest(scores)
+    return stacked
+
+
+def _sums(start: np.ndarray, moves: np.ndarray, emitted: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The log weight of all ways into each step, less an offset; and how each offset grows."""
+    entering, gains = np.empty(emitted.shape), np.empty((*emitted.shape[:2], 1))
+    row = start
+    for step, scores in enumerate(emitted):
+        entering[step] = row
+        row = row + scores
+        gains[step] = _largest(row)
+        row = _log_sum((row - gains[step]).T[:, :, np.newaxis] + moves[:, np.newaxis], 0)[0]
+    return entering, gains
+
+
+@dataclass
+class Probabilities:
+    filtered: np.ndarray
+    posteriors: np.ndarray
+    log_likelihood: float
 
 
 class Chain:
@@ -35,73 +74,118 @@ class Chain:
         path = np.asarray(path)
         ends = [self.initial[path[0]], self.final[path[-1]] if ended else 0]
         steps = scores[np.arange(len(path)), path]
-        return math.fsum(np.concatenate([ends, steps, self.moves[path[:-1], path[1:]]]))
+        return math.fsum(np.concatenate([ends, steps, self.moves[path[:-1], path[1:]]]).tolist())
 
-    def first_dead_step(self, scores: np.ndarray) -> int | None:
-        """The first step that no path reaches; T if only `final` leaves none; else None."""
-        possible = np.isfinite(self.moves)
-        alive = np.isfinite(self.initial)
-        for step, allowed in enumerate(np.isfinite(scores)):
-            alive = (possible[alive].any(0) if step else alive) & allowed
-            if not alive.any():
-                return step
-        return None if np.isfinite(self.final[alive]).any() else len(scores)
-
-    def trellis(self, scores: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """For each step: every state's best score less the leader's, and its best predecessor."""
-        row, sources = self.initial, np.zeros(len(self.initial), int)
-        for step, emitted in enumerate(scores - scores.max(1, keepdims=True)):
+    def trellises(
+        self, tables: Sequence[np.ndarray], start: np.ndarray | None = None
+    ) -> list["Trellis"]:
+        """`start`, a row for each table, stands in for the model's `initial`."""
+        rows = _side_by_side(tables)
+        sources = np.zeros(rows.shape, np.intp)
+        into = self.moves.T.copy()
+        offsets = np.arange(math.prod(rows.shape[1:])).reshape(rows.shape[1:]) * len(into)
+        entering = self.initial if start is None else start
+        for step, row in enumerate(rows):
             if step:
-                candidates = row[:, np.newaxis] + self.moves
-                row, sources = candidates.max(0), candidates.argmax(0)
-            row = row + emitted
-            row -= row.max()
-            yield row, sources
+                candidates = rows[step - 1, :, np.newaxis] + into
+                # argmax takes the lowest index of equals, which is the service's rule for ties.
+                entering = candidates.take(offsets + candidates.argmax(2, sources[step]))
+            row += entering
+            row -= _largest(row)
+        return [
+            Trellis(self, rows[: len(t), i], sources[: len(t), i]) for i, t in enumerate(tables)
+        ]
 
-    def best_path(self, scores: np.ndarray, ended: bool = True) -> list[int]:
-        """argmax takes the lowest index of equals, which is the service's rule for ties."""
-        steps = list(self.trellis(scores))
-        path = [int(np.argmax(steps[-1][0] + (self.final if ended else 0)))]
-        for _, sources in steps[:0:-1]:
-            path.append(int(sources[path[-1]]))
+    def probabilities(self, tables: Sequence[np.ndarray]) -> list[Probabilities]:
+        """Each table must have a path."""
+        emitted = _side_by_side(tables)
+        entering, gains = _sums(self.initial, self.moves, emitted)
+        forward = entering + emitted - gains
+        # An outlier that suits a dead state must not round away the differences between the rest.
+        live = [np.where(forward[: len(t), i] > -np.inf, t, -np.inf) for i, t in enumerate(tables)]
+        leaving, _ = _sums(self.final, self.moves.T, _side_by_side([t[::-1] for t in live]))
+        results = []
+        for index, scores in enumerate(tables):
+            before, after = forward[: len(scores), index], leaving[: len(scores), index][::-1]
+            terms = _largest(scores), gains[: len(scores), index], _log_sum(before[-1] + self.final)
+            filtered, posteriors = (np.exp(t - _log_sum(t)) for t in (before, before + after))
+            total = math.fsum(np.concatenate(terms, None).tolist())
+            results.append(Probabilities(filtered, posteriors, total))
+        return results
+
+
+@dataclass
+class Trellis:
+    """For each step and state: the best score less the leader's, and the best predecessor."""
+
+    chain: Chain
+    rows: np.ndarray
+    sources: np.ndarray
+
+    def dead_step(self) -> int | None:
+        """The first step that no path reaches; T if only `final` leaves none; else None."""
+        if len(self.rows) == 0 or (self.rows[-1] + self.chain.final).max() > -np.inf:
+            return None
+        return int(np.isfinite(self.rows).any(1).sum())
+
+    def _path_to(self, step: int, state: int) -> list[int]:
+        path = [state]
+        for later in range(step, 0, -1):
+            path.append(self.sources.item(later, path[-1]))
         return path[::-1]
 
-    def settled_counts(self, scores: np.ndarray) -> list[int]:
-        """After each step, the number of first steps on which all surviving paths agree."""
-        counts, history, settled = [], [], 0
-        for row, sources in self.trellis(scores):
-            history.append(sources)
-            step, states = len(history) - 1, np.flatnonzero(np.isfinite(row))
-            while step >= settled and (states != states[0]).any():
-                step, states = step - 1, history[step][states]
-            settled = max(settled, step + 1)
-            counts.append(settled)
-        return counts
+    def best_path(self) -> list[int]:
+        return self._path_to(len(self.rows) - 1, int((self.rows[-1] + self.chain.final).argmax()))
 
-    def best_scores(self, scores: np.ndarray, count: int) -> np.ndarray:
-        """The scores of the `count` best paths, or of all if there are fewer."""
-        offsets = scores.max(1, keepdims=True)
-        relative = scores - offsets
-        best = (self.initial + relative[0])[np.newaxis]
-        for emitted in relative[1:]:
-            candidates = (best[:, :, np.newaxis] + self.moves).reshape(-1, len(emitted))
-            best = np.sort(candidates, axis=0)[-count:] + emitted
-        totals = np.sort(best + self.final, axis=None)[::-1][:count]
-        return totals[np.isfinite(totals)] + math.fsum(offsets.flat)
+    def best_prefix(self, steps: int) -> list[int]:
+        """The best path through the first `steps` steps, without `final`."""
+        return self._path_to(steps - 1, int(self.rows[steps - 1].argmax()))
 
-    def probabilities(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-        """The filtered table, the posterior table and the log-likelihood."""
-        offsets = scores.max(1, keepdims=True)
-        relative, terms = scores - offsets, list(offsets.flat)
-        forward, backward = np.empty(scores.shape), np.empty(scores.shape)
-        predicted = self.initial
-        for step, emitted in enumerate(relative):
-            terms.append(np.logaddexp.reduce(predicted + emitted))
-            forward[step] = predicted + emitted - terms[-1]
-            predicted = np.logaddexp.reduce(forward[step][:, np.newaxis] + self.moves, axis=0)
-        terms.append(np.logaddexp.reduce(forward[-1] + self.final))
-        backward[-1] = self.final
-        for step in range(len(scores) - 1, 0, -1):
-            row = np.logaddexp.reduce(self.moves + (relative[step] + backward[step]), axis=1)
-            backward[step - 1] = row - row[np.isfinite(forward[step - 1])].max()
-        return np.exp(forward), np.exp(_normalised(forward + backward)), math.fsum(terms)
+    def agreed_steps(self, steps: int) -> int:
+        """On how many first steps all paths agree that are alive after `steps` steps."""
+        states = set(np.flatnonzero(np.isfinite(self.rows[steps - 1])).tolist()) if steps else ()
+        while steps and len(states) > 1:
+            steps -= 1
+            states = {self.sources.item(steps, state) for state in states}
+        return steps
+
+    def best_paths(self, count: int) -> list[list[int]]:
+        """Best first, and equals by the last state, then the one before. Lawler's method.
+
+        Each path but the best leaves an earlier one at some step, and takes the best way back.
+        """
+        found: list[list[int]] = []
+        heap: list[tuple[float, list[int], int, Iterator[tuple[float, list[int], int]]]] = []
+
+        def offer(detours: Iterator[tuple[float, list[int], int]]) -> None:
+            if detour := next(detours, None):
+                heapq.heappush(heap, (*detour, detours))
+
+        offer(iter([(0.0, self.best_path()[::-1], len(self.rows))]))
+        while heap and len(found) < count:
+            loss, backwards, free_steps, siblings = heapq.heappop(heap)
+            found.append(backwards[::-1])
+            offer(siblings)
+            offer(self._detours(loss, found[-1], free_steps, count - len(found)))
+        return found
+
+    def _detours(
+        self, loss: float, path: list[int], free_steps: int, count: int
+    ) -> Iterator[tuple[float, list[int], int]]:
+        """The best paths that last differ from `path` in its first `free_steps` steps, in order.
+
+        Gives each one's loss, its states from the last back, and the step at which it differs.
+        """
+        own, steps = np.array(path[:free_steps], int), np.arange(free_steps)
+        onward = np.vstack([self.chain.moves.T[path[1 : free_steps + 1]], self.chain.final])
+        totals = self.rows[:free_steps] + onward[:free_steps]
+        losses = totals[steps, own, np.newaxis] - totals
+        losses[steps, own] = np.inf
+        worst = np.partition(losses, count, None)[count] if count < losses.size else np.inf
+        steps, states = np.nonzero(losses <= min(worst, 1e300))
+        # Among equals, a lower state than the path's comes the sooner the later it is taken.
+        places = np.where(states < own[steps], -1 - steps, steps)
+        for index in np.lexsort((states, places, losses[steps, states]))[:count]:
+            step, state = int(steps[index]), int(states[index])
+            detour = self._path_to(step, state) + path[step + 1 :]
+            yield loss + losses.item(step, state), detour[::-1], step

@@ -1,153 +1,189 @@
 """Seeded decoding problems that lean on the awkward: ties, zeros, gaps, outliers and offsets."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from . import sampling
-from .densities import emission_scores, family_of, log
-from .oracle import Chain
+from . import random_models, sampling, sizes
+from .densities import emission_scores, family_of
+from .draws import RARE, Draws
+from .oracle import Chain, Probabilities, Trellis
 from .sampling import Rng
 
-# With these, all weights are small multiples of 1/2, so float64 sums them exactly and ties abound.
-_TIED_KINDS = ("tied_scores", "tied_symbols")
-KINDS = (*sampling.EMISSION_KINDS, *_TIED_KINDS)
+Constraints = dict[range, list[int]]
 
 
 @dataclass
 class Problem:
+    """The oracle's answers are worked out on demand, or for many problems at once by `solve`."""
+
     model: dict[str, Any]
     observations: np.ndarray
-    constraints: dict[range, list[int]] = field(default_factory=dict)
+    constraints: Constraints = field(default_factory=dict)
     # Whether the oracle's arithmetic is exact, so that even its choice among ties must be matched.
     exact: bool = False
 
-    def __post_init__(self) -> None:
-        self.chain = Chain(self.model)
-        self.states, self.steps = len(self.chain.initial), len(self.observations)
-        self.scores = np.zeros((0, self.states))
-        if self.steps:
-            self.scores = emission_scores(self.model, self.observations)
+    @property
+    def steps(self) -> int:
+        return len(self.observations)
+
+    @property
+    def states(self) -> int:
+        return len(self.chain.initial)
+
+    @cached_property
+    def chain(self) -> Chain:
+        return Chain(self.model)
+
+    @cached_property
+    def emitted(self) -> np.ndarray:
+        return emission_scores(self.model, self.observations)
+
+    @cached_property
+    def scores(self) -> np.ndarray:
+        scores = self.emitted.copy()
         for steps, allowed in self.constraints.items():
-            forbidden = np.setdiff1d(np.arange(self.states), allowed)
-            self.scores[steps.start : steps.stop, forbidden] = -np.inf
+            forbidden = np.ones(self.states, bool)
+            forbidden[allowed] = False
+            scores[steps.start : steps.stop, forbidden] = -np.inf
+        return scores
+
+    @cached_property
+    def trellis(self) -> Trellis:
+        return self.chain.trellises([self.scores])[0]
+
+    @cached_property
+    def dead_step(self) -> int | None:
+        return self.trellis.dead_step()
+
+    @cached_property
+    def best_path(self) -> list[int]:
+        return self.trellis.best_path()
+
+    @cached_property
+    def probabilities(self) -> Probabilities:
+        return self.chain.probabilities([self.scores])[0]
+
+    def held_to(self, steps: Sequence[int], states: np.ndarray) -> "Problem":
+        """The same problem, with a single state allowed at each of `steps`."""
+        held = Problem(self.model, self.observations, exact=self.exact)
+        held.chain, held.scores = self.chain, self.scores.copy()
+        held.scores[steps] = -np.inf
+        held.scores[steps, states] = self.scores[steps, states]
+        return held
 
 
-def _transitions(rng: Rng, states: int) -> np.ndarray:
-    shape = (states, states)
-    match rng.integers(9):
-        case 0:
-            return sampling.distributions(rng, shape)
-        case 1 | 2:
-            return sampling.sticky(rng, states, rng.choice([0.5, 0.9, 0.999]))
-        case 3:
-            return sampling.banded(rng, states, rng.integers(5), rng.integers(5))
-        case 4:  # Left to right, slowly.
-            return 0.9 * np.eye(states) + 0.1 * sampling.banded(rng, states, 0, rng.integers(1, 3))
-        case 5:  # A cycle, in which paths may never merge.
-            stay = rng.choice([0, 0.5])
-            return stay * np.eye(states) + (1 - stay) * np.roll(np.eye(states), 1, axis=1)
-        case 6:
-            return np.full(shape, 1 / states)
-    return sampling.distributions(rng, shape, zeros=rng.choice([0.3, 0.7, 0.95]))
+def solve(problems: Sequence[Problem], probabilities: bool = False) -> None:
+    """The problems must share a model."""
+    if not problems:
+        return
+    chain = problems[0].chain
+    trellises = chain.trellises([problem.scores for problem in problems])
+    for problem, trellis in zip(problems, trellises, strict=True):
+        problem.trellis = trellis
+    possible = [problem for problem in problems if problem.steps and problem.dead_step is None]
+    if probabilities and possible:
+        answers = chain.probabilities([problem.scores for problem in possible])
+        for problem, answer in zip(possible, answers, strict=True):
+            problem.probabilities = answer
 
 
-def _halves(rng: Rng, probabilities: np.ndarray) -> np.ndarray:
-    """Log weights with the same zeros, spelled in each of the accepted ways."""
-    impossible = rng.choice([-np.inf, -1e9, -3.14e100], probabilities.shape)
-    return np.where(probabilities > 0, rng.integers(-3, 2, probabilities.shape) / 2, impossible)
+def _disturb_scores(draws: Draws, scale: str, x: np.ndarray, path: np.ndarray) -> np.ndarray:
+    rng, steps = draws.rng, len(x)
+    ruled_out = rng.random(x.shape) < draws.pick("zeros in scores", (0, 0, 0.5, 0.9))
+    ruled_out[np.arange(steps), path] = False
+    if draws.chance("a step that the true path cannot take", 0.15):
+        step = draws.one.randrange(steps)
+        ruled_out[step, path[step]] = True
+    if scale == "LOG" and draws.chance("scores offset by 2^29", 0.2):
+        x[rng.integers(steps, size=3)] += draws.one.choice([-1, 1]) * 2**29
+    return np.where(ruled_out, -np.inf if scale == "LOG" else 0, x)
 
 
-def _chain_fields(rng: Rng, states: int, tied: bool) -> dict[str, Any]:
-    def either(name: str, log_name: str, probabilities: np.ndarray) -> dict[str, np.ndarray]:
-        if tied:
-            return {log_name: _halves(rng, probabilities)}
-        if rng.random() < 0.3:
-            return {log_name: log(probabilities) + rng.normal()}
-        return {name: probabilities}
-
-    fields: dict[str, Any] = either(
-        "initial", "log_initial", sampling.distributions(rng, (states,), rng.choice([0, 0.8]))
-    )
-    transitions = _transitions(rng, states)
-    if rng.random() < 0.3:
-        edges = sampling.as_edges(transitions)
-        order = rng.permutation(len(edges["sources"]))
-        edges = {name: column[order] for name, column in edges.items()}
-        weights = either("probabilities", "log_weights", edges.pop("probabilities"))
-        fields["edges"] = edges | weights
-    else:
-        fields |= either("transitions", "log_transitions", transitions)
-    if rng.random() < 0.3:
-        fields |= either("final", "log_final", sampling.distributions(rng, (states,), 0.4))
-    return fields
-
-
-def _emission(rng: Rng, kind: str, states: int) -> dict[str, Any]:
-    width, zeros = int(rng.choice([1, 2, 3, 5, 9])), rng.choice([0, 0, 0.3, 0.7])
-    if kind == "tied_scores":
-        return {"scores": {"scale": "LOG"}}
-    if kind == "tied_symbols":
-        probabilities = sampling.distributions(rng, (states, width), zeros)
-        return {"categorical": {"log_weights": _halves(rng, probabilities)}}
-    emission = sampling.random_emission(rng, kind, states, width, zeros)
-    if rng.random() < 0.15 and "scores" not in emission:  # States that emit alike.
-        (fields,) = emission.values()
-        twins = rng.integers(states, size=states) // 2
-        fields.update({name: parameter[twins] for name, parameter in fields.items()})
-    return emission
-
-
-def _disturb(rng: Rng, model: dict[str, Any], x: np.ndarray, path: np.ndarray) -> np.ndarray:
-    family, steps = family_of(model), len(x)
-    if family == "scores":
-        ruled_out = rng.random(x.shape) < rng.choice([0, 0, 0.5, 0.9])
-        ruled_out[np.arange(steps), path] = rng.random(steps) < rng.choice([0, 0, 0.02])
-        return np.where(ruled_out, -np.inf if model[family]["scale"] == "LOG" else 0, x)
-    if family not in ("categorical", "bernoulli") and rng.random() < 0.3:
-        # Far out, yet within the 2^20 nats for which ties are promised to fall the same way.
-        x[rng.integers(steps), rng.integers(x.shape[1])] += 300
-    if family.startswith("gaussian") and rng.random() < 0.3:
-        model[family]["means"] = model[family]["means"] + 1e9
-        x = x + 1e9
-    if rng.random() < 0.15:  # Steps that the model may be unable to produce.
+def _disturb(draws: Draws, family: str, x: np.ndarray) -> np.ndarray:
+    rng, one, steps = draws.rng, draws.one, len(x)
+    if family not in ("categorical", "bernoulli"):
+        # 5,000 is past the counts' change of formula, and puts most states over 2^20 behind.
+        outlier = draws.pick("outlier", (0, 0, 0, 0, 300, 5000))
+        x[one.randrange(steps), one.randrange(x.shape[1])] += outlier
+    if draws.chance("steps in an order that the model may not allow", 0.15):
         x = rng.permutation(x)
-    if rng.random() < 0.3:
-        x = np.where(rng.random(x.shape) < rng.choice([0.02, 0.4]), np.nan, x)
-        first = rng.integers(steps)
-        x[first : first + rng.integers(1 + steps // 4)] = np.nan
-    return x
+    match draws.pick("missing", (*["nothing"] * 5, "a few cells", "many cells", "a column")):
+        case "nothing":
+            return x
+        case "a column":
+            gaps = np.zeros(x.shape, bool)
+            gaps.reshape(steps, -1)[:, one.randrange(x[0].size)] = True
+        case cells:
+            gaps = rng.random(x.shape) < (0.02 if cells == "a few cells" else 0.4)
+    first = one.randrange(steps)
+    gaps[first : first + one.randint(0, steps // 4)] = True
+    return np.where(gaps, np.nan, x)
 
 
-def _constraints(rng: Rng, states: int, path: np.ndarray) -> dict[range, list[int]]:
-    constraints = {}
-    for first in rng.integers(len(path), size=rng.choice([0, 0, 1, 5])).tolist():
-        end = min(first + int(rng.choice([1, 1, 3, 50])), len(path))
-        allowed = rng.integers(states, size=rng.integers(1, 3)).tolist()
-        if rng.random() < 0.85:
-            allowed += path[first:end].tolist()
-        constraints[range(first, end)] = sorted(set(allowed))
+def _constraints(draws: Draws, states: int, path: np.ndarray) -> Constraints:
+    one, constraints = draws.one, {}
+    for _ in range(draws.pick("constraints", (0, 0, 0, 1, 5))):
+        first = one.randrange(len(path))
+        end = min(first + one.choice([1, 1, 3, 50]), len(path))
+        allowed = one.choices(range(states), k=one.randint(1, 2))
+        if one.random() < 0.9:
+            allowed += set(path[first:end].tolist())
+        constraints[range(first, end)] = allowed
     return constraints
 
 
-def random_problem(seed: int, kind: str | None = None, steps: int | None = None) -> Problem:
-    rng = np.random.default_rng(seed)
-    kind = kind or KINDS[seed % len(KINDS)]
-    states = int(rng.integers(1, rng.choice([5, 10, 20, 71])))
-    if steps is None:
-        steps = int(
-            rng.integers(rng.choice([4, 40, 400, 4000, 40_000], p=[0.15, 0.35, 0.35, 0.12, 0.03]))
-        )
-    tied = kind in _TIED_KINDS
-    model = _chain_fields(rng, states, tied) | _emission(rng, kind, states)
-    if steps == 0:
-        return Problem(model, np.zeros(0))
-    path = sampling.sample_path(rng, model, steps)
-    x = sampling.sample_observations(rng, model, path)
+def _random_model(draws: Draws, kind: str) -> tuple[dict[str, Any], list[int]]:
+    """And the lengths of its sequences."""
+    if kind in ("categorical", "tied_symbols"):
+        width, columns = draws.pick(RARE + "symbols", sizes.SYMBOLS), 1
+    elif "scores" in kind:
+        width, columns = 1, None
+    else:
+        width = columns = draws.deal("columns", sizes.COLUMNS)
+    cells = (columns or 1) * (3 if "mixture" in kind else 1) * (3 if "full" in kind else 1)
+    size = sizes.random_sizes(draws, columns, cells)
+    shape = draws.deal("transitions", random_models.SHAPES)
+    if size.rare:
+        width = min(width, 3)
+    if size.rare.startswith("evicted"):
+        shape = draws.one.choice(random_models.NEVER_MERGING_SHAPES)
+    chain = random_models.random_chain(draws, shape, size.states, kind in random_models.TIED_KINDS)
+    return chain | random_models.random_emission(draws, kind, size.states, width), size.lengths
+
+
+def random_problems(
+    draws: Draws, kind: str | None = None, lengths: Sequence[int] | None = None
+) -> list[Problem]:
+    """Several sequences for one model."""
+    kind = kind or draws.deal("emission", random_models.KINDS)
+    model, usual_lengths = _random_model(draws, kind)
+    family, chain = family_of(model), Chain(model)
+    paths = sampling.sample_paths(draws.rng, chain, lengths or usual_lengths)
+    ends = np.cumsum([len(path) for path in paths])
+    # One step more, since not every formula takes an empty table.
+    drawn = sampling.sample_observations(draws.rng, model, np.concatenate([*paths, [0]]))
     if kind == "tied_scores":
-        x = np.round(x) / 2
-    return Problem(model, _disturb(rng, model, x, path), _constraints(rng, states, path), tied)
+        drawn = np.round(drawn) / 2
+    elif drawn.dtype.kind == "f" and drawn.max() < 1e6 and draws.chance("float32 values", 0.3):
+        drawn = drawn.astype(np.float32).astype(float)
+
+    problems = []
+    *sequences, spare = np.split(drawn, ends)
+    for x, path in zip(sequences, paths, strict=True):
+        if len(x) and family == "scores":
+            x = _disturb_scores(draws, model[family]["scale"], x, path)
+        elif len(x):
+            x = _disturb(draws, family, x)
+        constraints = _constraints(draws, len(chain.initial), path) if len(x) else {}
+        problems.append(Problem(model, x, constraints, kind in random_models.TIED_KINDS))
+    emitted = emission_scores(model, np.concatenate([*(p.observations for p in problems), spare]))
+    for problem, own in zip(problems, np.split(emitted, ends), strict=False):
+        problem.chain, problem.emitted = chain, own
+    return problems
 
 
 def random_chunks(rng: Rng, x: np.ndarray) -> list[np.ndarray]:

@@ -1,5 +1,7 @@
 """Seeded random models of every kind, and data drawn from them."""
 
+import bisect
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -98,14 +100,19 @@ def _draw(rng: Rng, log_rows: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return drawn
 
 
-def sample_path(rng: Rng, model: Model, steps: int) -> np.ndarray:
-    chain = Chain(model)
-    moves = normalised(np.exp(chain.moves)).cumsum(1)[:, :-1]
-    cumulative, path = normalised(np.exp(chain.initial)).cumsum()[:-1], np.empty(steps, int)
-    for step, draw in enumerate(rng.random(steps)):
-        path[step] = cumulative.searchsorted(draw, "right")
-        cumulative = moves[path[step]]
-    return path
+def sample_paths(rng: Rng, chain: Chain, lengths: Sequence[int]) -> list[np.ndarray]:
+    def cumulative(log_rows: np.ndarray) -> Any:
+        weights = np.exp(log_rows - log_rows.max(-1, keepdims=True))
+        return normalised(weights).cumsum(-1)[..., :-1]
+
+    start, moves, paths = cumulative(chain.initial), cumulative(chain.moves), []
+    for steps in lengths:
+        row, path = start, []
+        for draw in rng.random(steps).tolist():
+            path.append(bisect.bisect(row, draw))
+            row = moves[path[-1]]
+        paths.append(np.array(path, int))
+    return paths
 
 
 def sample_observations(rng: Rng, model: Model, path: np.ndarray) -> np.ndarray:
@@ -139,4 +146,4 @@ def sample_observations(rng: Rng, model: Model, path: np.ndarray) -> np.ndarray:
 
 
 def sample(rng: Rng, model: Model, steps: int) -> np.ndarray:
-    return sample_observations(rng, model, sample_path(rng, model, steps))
+    return sample_observations(rng, model, *sample_paths(rng, Chain(model), [steps]))
