@@ -66,7 +66,10 @@ def test_health_says_what_to_do_when_no_server_answers(cli):
 @pytest.mark.parametrize("command", [[], ["decode"], ["load"]])
 def test_every_flag_has_a_variable(command):
     usage = programs.run("viterbi", *command, "--help").stdout
-    flags = set(re.findall(r"^ {2,10}(?:-\w, *)?--([\w-]+)", usage, re.MULTILINE)) - {"help", "version"}
+    flags = set(re.findall(r"^ {2,10}(?:-\w, *)?--([\w-]+)", usage, re.MULTILINE)) - {
+        "help",
+        "version",
+    }
     assert flags
     assert {f"VITERBI_{flag.upper().replace('-', '_')}" for flag in flags} <= set(
         re.findall(r"VITERBI_\w+", usage)

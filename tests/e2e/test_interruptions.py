@@ -22,8 +22,8 @@ from harness.serving import (
     METRICS,
     OpenStream,
     metrics,
-    wait_for_metric,
     wait_until,
+    wait_until_empty,
     wait_until_idle,
     with_sticky,
 )
@@ -105,14 +105,7 @@ def trial(request, tmp_path_factory):
         trial = Trial(server, request.param)
         yield trial
         trial.play_unbroken()
-        assert_empty_without_models(server)
-
-
-def assert_empty_without_models(server):
-    """What a call leaks may be a model, or be counted as one."""
-    for info in server.stubs.ListModels(proto.ListModelsRequest()).models:
-        server.stubs.DeleteModel(proto.DeleteModelRequest(name=info.name))
-    wait_for_metric(server, "viterbi_memory_used_bytes", 0)
+        wait_until_empty(server)
 
 
 def assert_exits_with_nothing_held(server):
@@ -200,7 +193,7 @@ def test_a_registration_left_while_it_waits_for_the_store_is_whole(start_server,
         other_writer.rollback()
         wait_until_idle(server)
     assert raw.register(server.stubs, "sticky", STICKY).version == 1
-    assert_empty_without_models(server)
+    wait_until_empty(server)
 
 
 def test_a_cancelled_stream_spares_the_others_on_its_connection(start_server):

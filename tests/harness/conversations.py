@@ -3,6 +3,7 @@
 One that is played to its end checks its answer against the oracle.
 """
 
+import itertools
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
@@ -174,10 +175,10 @@ def _batch(server: Server) -> Conversation:
 
 
 def _registration(server: Server) -> Conversation:
-    problem = _problem("settling")
+    problem, numbers = _problem("settling"), itertools.count()
 
     def play(call: PacedCall) -> Pauses:
-        name = f"from-{call.socket.getsockname()[1]}"
+        name = f"copy-{next(numbers)}"
         request = proto.RegisterModelRequest(name=name, model_file=raw.model_file(problem.model))
         yield from _ask(call, request, proto.RegisterModelResponse)
         decode = proto.DecodeRequest(model=name, observations=raw.values(problem.observations))

@@ -52,6 +52,14 @@ def wait_until_idle(server: Server) -> None:
     wait_until(idle)
 
 
+def wait_until_empty(server: Server) -> None:
+    """Deletes every model too, since what a call leaks may be a model, or be counted as one."""
+    wait_until_idle(server)
+    for info in server.stubs.ListModels(proto.ListModelsRequest()).models:
+        server.stubs.DeleteModel(proto.DeleteModelRequest(name=info.name))
+    wait_for_metric(server, "viterbi_memory_used_bytes", 0)
+
+
 def failure(call: Callable[..., object], *arguments: object, **options: object) -> proto.Error:
     """The details of a call that must fail, checked against its status."""
     with pytest.raises(grpc.RpcError) as raised:
