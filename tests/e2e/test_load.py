@@ -193,6 +193,13 @@ def test_a_sweep_draws_each_of_its_runs(server, weather, tmp_path):
     assert len(ElementTree.parse(tmp_path / "out.svg").findall("{*}circle")) == 6
 
 
+def test_a_plot_cannot_overwrite_a_data_file(cli, weather, tmp_path):
+    data = tmp_path / "data.csv"
+    data.write_text("walk\n")
+    assert ".svg" in cli("load", weather, "--sweep", "--plot", data, check=False).stderr
+    assert data.read_text() == "walk\n"
+
+
 def test_shows_progress_on_a_terminal_and_reports_when_interrupted(server, weather):
     screen, terminal = pty.openpty()
     command = [BIN / "viterbi", "--server", server.address, "load", weather, "--duration", "60s"]
