@@ -15,7 +15,7 @@ absl::Status MemoryAccount::Take(size_t bytes) {
     bytes_ += bytes;
     return absl::OkStatus();
   }
-  const size_t held = bytes_;
+  const size_t held = bytes_ + pinned_bytes_;
   const char* holder = models ? "holding the models" : "this call";
   if (budget_.CouldEverTake(bytes, held)) {
     return engine::WithReason(

@@ -28,11 +28,16 @@ class MemoryAccount final : public engine::MemoryMeter {
   absl::Status Take(size_t bytes) override;
   void GiveBack(size_t bytes) override;
 
+  // The holder cannot go on without this much that is counted elsewhere, as a call without its
+  // model, so no retry will find that free. Call before other threads use the account.
+  void set_pinned_bytes(size_t bytes) { pinned_bytes_ = bytes; }
+
   size_t bytes() const { return bytes_; }
 
  private:
   scheduler::MemoryBudget& budget_;
   const Holder holder_;
+  size_t pinned_bytes_ = 0;
   std::atomic<size_t> bytes_ = 0;
 };
 

@@ -38,7 +38,8 @@ absl::StatusOr<FolderModel> LoadFile(const fs::path& path, const RegistryOptions
 
   FolderModel model{nullptr, {}, engine::Reservation(options.meter)};
   VITERBI_ASSIGN_OR_RETURN(model.message, convert::ParseModelFile(text, model.memory));
-  VITERBI_ASSIGN_OR_RETURN(auto loaded, CompileModel(path.stem().string(), model.message, options));
+  VITERBI_ASSIGN_OR_RETURN(auto loaded, CompileModel(path.stem().string(), model.message,
+                                                     options.limits, options.meter));
   loaded->info.mutable_create_time()->set_seconds(file_status.st_mtime);
   loaded->info.mutable_create_time()->clear_nanos();
   model.loaded = std::move(loaded);
@@ -64,10 +65,10 @@ absl::Status CheckName(std::string_view name) {
 
 absl::StatusOr<std::shared_ptr<LoadedModel>> CompileModel(const std::string& name,
                                                           const v1::Model& model,
-                                                          const RegistryOptions& options) {
+                                                          const convert::ModelLimits& limits,
+                                                          engine::MemoryMeter* meter) {
   auto loaded = std::make_shared<LoadedModel>();
-  VITERBI_ASSIGN_OR_RETURN(loaded->compiled,
-                           convert::Compile(model, options.limits, options.meter));
+  VITERBI_ASSIGN_OR_RETURN(loaded->compiled, convert::Compile(model, limits, meter));
   v1::ModelInfo& info = loaded->info;
   info.set_name(name);
   info.set_digest(convert::DigestOf(model));

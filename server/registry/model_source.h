@@ -17,7 +17,8 @@ absl::Status CheckName(std::string_view name);
 // Compiles `model`, and describes it as version 0 of `name`, made now.
 absl::StatusOr<std::shared_ptr<LoadedModel>> CompileModel(const std::string& name,
                                                           const v1::Model& model,
-                                                          const RegistryOptions& options);
+                                                          const convert::ModelLimits& limits,
+                                                          engine::MemoryMeter* meter);
 
 struct FolderModel {
   ModelHandle loaded;

@@ -1,6 +1,7 @@
 #include "server/registry/registry.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
@@ -86,21 +87,22 @@ class LayeredRegistry : public Registry {
     return stored_.Load(key);
   }
 
-  absl::StatusOr<v1::RegisterModelResponse> Register(
-      const v1::RegisterModelRequest& request) override {
+  absl::StatusOr<v1::RegisterModelResponse> Register(const v1::RegisterModelRequest& request,
+                                                     engine::MemoryMeter* scratch) override {
     VITERBI_RETURN_IF_ERROR(CheckName(request.name()));
     VITERBI_RETURN_IF_ERROR(CheckWritable(request.name()));
     if (request.content_case() == v1::RegisterModelRequest::CONTENT_NOT_SET) {
       return engine::WithReason(absl::InvalidArgumentError("model or model_file is required"),
                                 "BAD_MODEL");
     }
-    engine::Reservation memory(options_.meter);
+    engine::Reservation memory(scratch);
     v1::Model parsed;
     if (request.has_model_file()) {
       VITERBI_ASSIGN_OR_RETURN(parsed, convert::ParseModelFile(request.model_file(), memory));
     }
     const v1::Model& message = request.has_model() ? request.model() : parsed;
-    VITERBI_ASSIGN_OR_RETURN(auto model, CompileModel(request.name(), message, options_));
+    VITERBI_ASSIGN_OR_RETURN(auto model,
+                             CompileModel(request.name(), message, options_.limits, scratch));
     const size_t bytes = message.ByteSizeLong();
     if (bytes > INT32_MAX) {
       return engine::WithReason(
@@ -108,7 +110,12 @@ class LayeredRegistry : public Registry {
           "BAD_MODEL");
     }
     VITERBI_RETURN_IF_ERROR(memory.Grow(bytes));
-    return stored_.Add(std::move(model), message.SerializeAsString());
+    std::string content = message.SerializeAsString();
+    // The model outlives the call.
+    engine::Reservation& kept = model->compiled.memory;
+    const size_t kept_bytes = std::exchange(kept, engine::Reservation(options_.meter)).bytes();
+    VITERBI_RETURN_IF_ERROR(kept.Grow(kept_bytes));
+    return stored_.Add(std::move(model), std::move(content));
   }
 
   absl::StatusOr<v1::GetModelResponse> Get(const v1::GetModelRequest& request,

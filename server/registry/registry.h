@@ -23,7 +23,7 @@ struct RegistryOptions {
   convert::ModelLimits limits = {};
   // --max-models: stored versions, over all names.
   int64_t max_models = 100'000;
-  // Counts loaded models, the memory store, and the scratch of every call. It must outlive the
+  // Counts loaded models, the memory store, and the scratch of each load. It must outlive the
   // registry and every handle; null means no limit. It should call Evict before it refuses, and
   // may do so from within any call that the registry makes to it.
   engine::MemoryMeter* meter = nullptr;
@@ -68,8 +68,10 @@ class Registry {
   // These may block for seconds: call them neither on gRPC's threads nor on the workers.
 
   virtual absl::StatusOr<ModelHandle> Load(const ModelKey& key) = 0;
+  // `scratch` counts what the work takes. Give the meter that counts `request`, so that a refusal
+  // can tell whether the two would ever fit together.
   virtual absl::StatusOr<v1::RegisterModelResponse> Register(
-      const v1::RegisterModelRequest& request) = 0;
+      const v1::RegisterModelRequest& request, engine::MemoryMeter* scratch) = 0;
   // `memory` grows with the reply; keep it until the reply is sent.
   virtual absl::StatusOr<v1::GetModelResponse> Get(const v1::GetModelRequest& request,
                                                    engine::Reservation& memory) = 0;

@@ -64,7 +64,8 @@ absl::StatusOr<ModelHandle> StoredModels::LoadOnce(const StoredVersion& version)
 absl::StatusOr<ModelHandle> StoredModels::ReadAndCompile(const StoredVersion& version) {
   engine::Reservation memory(options_.meter);
   VITERBI_ASSIGN_OR_RETURN(const v1::Model message, Read(version, memory));
-  VITERBI_ASSIGN_OR_RETURN(auto model, CompileModel(version.info.name(), message, options_));
+  VITERBI_ASSIGN_OR_RETURN(
+      auto model, CompileModel(version.info.name(), message, options_.limits, options_.meter));
   if (model->info.digest() != version.info.digest()) {
     return StoreDamaged(absl::StrFormat("version %d of %s does not match its digest",
                                         version.info.version(),
@@ -76,15 +77,13 @@ absl::StatusOr<ModelHandle> StoredModels::ReadAndCompile(const StoredVersion& ve
 
 absl::StatusOr<v1::Model> StoredModels::Read(const StoredVersion& version,
                                              engine::Reservation& memory) {
-  engine::Reservation content_memory(options_.meter);
-  VITERBI_RETURN_IF_ERROR(content_memory.Grow(version.bytes));
-  // A name of two bytes in the store becomes a string and a pointer to it.
+  // The content and its message, in which a name of two bytes becomes a string and a pointer.
   const v1::ModelInfo& info = version.info;
   const size_t most_names =
       std::min<size_t>(size_t{2} * info.state_count() + info.symbol_count() + info.column_count(),
                        version.bytes / 2);
   const size_t held = memory.bytes();
-  VITERBI_RETURN_IF_ERROR(memory.Grow(version.bytes + most_names * 2 * sizeof(std::string)));
+  VITERBI_RETURN_IF_ERROR(memory.Grow(2 * version.bytes + most_names * 2 * sizeof(std::string)));
   VITERBI_ASSIGN_OR_RETURN(const auto content, store_->Read(version));
   v1::Model model;
   if (!model.ParseFromString(*content)) {

@@ -25,7 +25,7 @@ absl::Status MessageTooLarge(size_t bytes, const ServerOptions& options) {
   const bool by_memory = options.max_message_bytes == options.max_memory_bytes / 3;
   return LimitError(
       absl::StrFormat("the message holds %d bytes or more, over the limit of %s "
-                      "(--max-message-size%s); send long input as a stream of smaller chunks",
+                      "(--max-message-size%s); raise that, or send long input as a stream",
                       bytes, jobs::FormatBytes(options.max_message_bytes),
                       by_memory ? ", at most 1/3 of --max-memory" : ""),
       "MESSAGE_TOO_LARGE");

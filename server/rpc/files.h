@@ -18,9 +18,10 @@ inline absl::StatusOr<std::string> ReadFlagFile(const std::string& flag, const s
   while (text.size() <= kMaxBytes && file.read(block, sizeof block).gcount() > 0) {
     text.append(block, file.gcount());
   }
-  if (file.eof()) return text;
+  const bool too_long = text.size() > kMaxBytes;
+  if (file.eof() && !too_long) return text;
   return absl::InvalidArgumentError(flag + ": cannot read " + path + ": " +
-                                    (file ? "it is over 4 MiB" : std::strerror(errno)));
+                                    (too_long ? "it is over 4 MiB" : std::strerror(errno)));
 }
 
 }  // namespace viterbi::rpc

@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <string>
 
 #include "server/rpc/call.h"
@@ -10,6 +12,12 @@ namespace {
 
 using scheduler::Task;
 
+// A large model passes through many small allocations, on several threads. The allocator would keep
+// what they free, where the budget does not see it.
+void ReturnFreedMemory(Call& call) {
+  if (call.memory().bytes() > call.host().budget.limit() / 64) malloc_trim(0);
+}
+
 // Reads a request, answers it with `ask` on one of `threads`, and replies.
 template <typename Request, typename Ask>
 Task<> AskRegistry(Call& call, scheduler::WorkerPool& threads, Ask ask) {
@@ -18,7 +26,9 @@ Task<> AskRegistry(Call& call, scheduler::WorkerPool& threads, Ask ask) {
   VITERBI_CO_RETURN_IF_ERROR(call.AdmitToStore());
   VITERBI_CO_RETURN_IF_ERROR(co_await call.work().BlockOn(threads));
   engine::Reservation reply_memory(&call.memory());
+  ReturnFreedMemory(call);
   const auto response = ask(request.message, reply_memory);
+  ReturnFreedMemory(call);
   if (!response.ok()) co_return response.status();
   co_return co_await call.Reply(*response);
 }
@@ -34,14 +44,17 @@ Task<absl::StatusOr<registry::ModelHandle>> FindModel(Call& call, registry::Mode
     model = registry.Load(key);
     call.LeaveStore();
   }
-  if (model.ok()) call.set_model((*model)->info.name());
+  if (model.ok()) {
+    call.set_model((*model)->info.name());
+    call.memory().set_pinned_bytes((*model)->compiled.memory.bytes());
+  }
   co_return model;
 }
 
 Task<> HandleRegisterModel(Call& call) {
   return AskRegistry<v1::RegisterModelRequest>(
       call, call.host().changes, [&call](const auto& request, auto& /*reply_memory*/) {
-        auto response = call.host().registry->Register(request);
+        auto response = call.host().registry->Register(request, &call.memory());
         if (response.ok() && response->created()) {
           Log(LogLevel::kInfo, "registered a model",
               {{"model", response->info().name()},

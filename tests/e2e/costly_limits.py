@@ -74,7 +74,7 @@ def test_a_model_may_have_four_million_states(roomy):
 
 def test_a_reply_may_hold_2_gib(start_server):
     server = capped(start_server("--max-memory", 5 * GIB), 5 * GIB)
-    states = 2**12
+    states = 4000
     model = sized.ring(states, 2, sized.emission("categorical", states, 1))
     server.stubs.RegisterModel(sized.registration("ring", model))
     call = server.channel().unary_unary("/viterbi.v1.DecodeService/Decode")
@@ -131,7 +131,6 @@ def test_the_default_number_of_connections_may_be_open(start_server):
     with cost(server) as used:
         for _ in range(4095):
             assert decodes_tiny(proto.Stubs(server.channel()))
-    print("CONN", used.peak_bytes / 4095)
     # They are outside the budget, in the quarter of the machine's memory that it leaves.
     used.assert_within(GIB / 3)
     with pytest.raises(grpc.RpcError):

@@ -9,7 +9,7 @@ from harness.caps import DEADLINE, GIB, MIB, capped, cost
 from harness.climbing import assert_registering_keeps_to_the_budget
 from harness.models import GAUSSIAN_2D, STICKY
 from harness.programs import Server
-from harness.serving import METRICS, decodes_tiny, failure, wait_until_idle, with_sticky
+from harness.serving import METRICS, decodes_tiny, failure, wait_until, wait_until_idle, with_sticky
 from viterbi_client import proto
 
 BUDGET = 128 * MIB
@@ -230,6 +230,15 @@ def test_one_sequence_whose_result_is_too_large_fails_alone(limited):
     _, [request] = batch("wide", sequences=sequences, options={"posteriors": True})
     outcomes = limited.stubs.BatchDecode(request, timeout=DEADLINE).outcomes
     assert [each.error.reason for each in outcomes] == ["", TOO_MUCH, "REPLY_TOO_LARGE", ""]
+
+
+def test_a_call_that_cannot_fit_beside_its_own_model_is_not_told_to_retry(start_server):
+    server = capped(start_server("--max-memory", BUDGET, "--store", "models.db"), BUDGET)
+    model = sized.dense(2, {"categorical": {"log_weights": np.zeros((2, 2 * MIB))}})
+    server.stubs.RegisterModel(sized.registration("large", model))
+    # The model holds 32 MiB, and the paths take twice 48 MiB.
+    _, [request] = decode("large", zeros(12 * MIB // 1000), n_best=1000)
+    wait_until(lambda: not failure(server.stubs.Decode, request, timeout=DEADLINE).retryable)
 
 
 def test_a_long_name_costs_only_the_steps_that_have_it(limited):

@@ -95,11 +95,11 @@ def test_clients_send_a_model_of_up_to_the_servers_limit(start_server, tmp_path)
     # The name, and the two fields' tags and lengths.
     envelope = 7
     with Client(server.address) as client:
-        file.write_text(json.dumps(STICKY).ljust(limit - envelope))
+        file.write_text(f"{json.dumps(STICKY)}\n".rjust(limit - envelope))
         assert client.register("m", file).version == 1
         assert "unchanged" in server.cli("register", "m", file).stdout
 
-        file.write_text(json.dumps(STICKY).ljust(limit - envelope + 1))
+        file.write_text(f"{json.dumps(STICKY)}\n".rjust(limit - envelope + 1))
         with pytest.raises(Error, match=r"20,001 bytes.*--max-message-size"):
             client.register("m", file)
         assert "--max-message-size" in server.cli("register", "m", file, check=False).stderr

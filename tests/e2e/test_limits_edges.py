@@ -22,6 +22,7 @@ MAX_MESSAGE = 8 * MIB
 @pytest.fixture(scope="module")
 def limited(tmp_path_factory):
     flags = ["--max-memory", BUDGET, "--max-states", MAX_STATES, "--max-message-size", MAX_MESSAGE]
+    flags += ["--max-stream-memory", BUDGET]
     with closing(Server(tmp_path_factory.mktemp("server"), flags)) as server:
         yield with_sticky(capped(server, BUDGET))
 

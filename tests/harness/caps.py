@@ -11,7 +11,7 @@ from pathlib import Path
 from harness.programs import SANITIZED, Server
 
 KIB, MIB, GIB = 2**10, 2**20, 2**30
-# For each call that is meant to be refused, in seconds. The work that it asks for would take longer.
+# In seconds, for each call at a limit or past it.
 DEADLINE = 30
 
 

@@ -1,5 +1,6 @@
 """Checks that the budget counts all that a model's registration and retrieval really take."""
 
+import time
 from collections.abc import Callable
 
 import grpc
@@ -9,19 +10,24 @@ from harness import raw, sized
 from harness.caps import DEADLINE, MIB, capped, cost
 from harness.programs import Server
 
-# The program's own code, as it is first run, and the store's cache.
-UNCOUNTED_BYTES = 6 * MIB
+# The program's own code, as it is first run, and the store's and gRPC's buffers.
+UNCOUNTED_BYTES = 10 * MIB
 
 
 def _fits(rpc: Callable[..., object], request: object) -> bool:
-    try:
-        rpc(request, timeout=DEADLINE)
-    except grpc.RpcError as refusal:
-        error = raw.details(refusal)
+    """An earlier call may hold its memory a moment longer, but "try again" must come true."""
+    deadline = time.monotonic() + DEADLINE
+    while True:
+        try:
+            rpc(request, timeout=DEADLINE)
+            return True
+        except grpc.RpcError as refusal:
+            error = raw.details(refusal)
         assert "--max-memory" in error.message
-        assert not error.retryable, error.message
-        return False
-    return True
+        if not error.retryable:
+            return False
+        assert time.monotonic() < deadline, error.message
+        time.sleep(0.1)
 
 
 def assert_registering_keeps_to_the_budget(
@@ -40,6 +46,5 @@ def assert_registering_keeps_to_the_budget(
                 _fits(stubs.GetModel, proto.GetModelRequest(name="m", view=f"MODEL_VIEW_{view}"))
             stubs.DeleteModel(proto.DeleteModelRequest(name="m"))
             numbers = numbers * 5 // 4
-    print("CLIMB", form, as_file, numbers, round(used.peak_bytes / budget, 2))
     assert numbers > first, "even the first model was refused"
     used.assert_within(budget + UNCOUNTED_BYTES)

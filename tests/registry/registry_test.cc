@@ -23,7 +23,7 @@ absl::StatusOr<v1::RegisterModelResponse> TryRegister(Registry& registry, const 
   v1::RegisterModelRequest request;
   request.set_name(name);
   request.set_model_file(text);
-  return registry.Register(request);
+  return registry.Register(request, nullptr);
 }
 
 v1::ModelInfo Register(Registry& registry, const std::string& name, int rate) {

@@ -99,16 +99,17 @@ void Source::NormalizeText(size_t from) {
 }
 
 Source::Got Source::AwaitLine(std::string_view& line, bool may_stall) {
-  size_t searched = 0;
+  size_t length = 0;
   do {
-    searched = buffered().size();
-    if (searched > kMaxLineBytes) {
+    length = std::min(buffered().find('\n', length), buffered().size());
+    if (length > kMaxLineBytes) {
       status_ = AtLine(lines_read_ + 1, fmt::format("longer than {} MiB", kMaxLineBytes >> 20));
+      return Got::kEnd;
     }
+    if (length < buffered().size()) return NextLine(line, may_stall);
     if (may_stall && Stalled()) return Got::kStalled;
-    if (!Fill()) return Got::kEnd;
-  } while (buffered().find('\n', searched) == std::string_view::npos);
-  return NextLine(line, may_stall);
+  } while (Fill());
+  return Got::kEnd;
 }
 
 std::vector<std::string_view> Source::Sample(size_t min_lines, size_t max_line_bytes) {

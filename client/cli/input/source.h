@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <cstring>
@@ -40,7 +41,7 @@ class Source {
   // Consumes a line. Gives kStalled instead of waiting only if `may_stall`.
   Got NextLine(std::string_view& line, bool may_stall) {
     const char* start = buffer_.data() + begin_;
-    const void* newline = std::memchr(start, '\n', end_ - begin_);
+    const void* newline = std::memchr(start, '\n', std::min(end_ - begin_, kMaxLineBytes + 1));
     if (newline == nullptr) return AwaitLine(line, may_stall);
     line = {start, static_cast<const char*>(newline)};
     begin_ += line.size() + 1;

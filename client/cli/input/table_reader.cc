@@ -120,8 +120,10 @@ class TableReader final : public Reader {
     }
     line_ = source_.lines_read();
     if (line.starts_with('#') && IsComment(line)) return absl::OkStatus();
-    for (size_t bytes = 0; !splitter_.Split(line); bytes += line.size() + 1) {
-      if (bytes > kMaxQuotedBytes || source_.NextLine(line, false) == Source::Got::kEnd) {
+    for (size_t bytes = 0; !splitter_.Split(line);) {
+      bytes += line.size() + 1;
+      if (bytes > kMaxQuotedBytes) return AtLine(line_, "a quote is not closed within 1 MiB");
+      if (source_.NextLine(line, false) == Source::Got::kEnd) {
         VITERBI_RETURN_IF_ERROR(source_.status());
         return AtLine(line_, "a quote is never closed");
       }

@@ -13,8 +13,9 @@
 namespace viterbi::cli {
 namespace {
 
-// A line may be of any length, so it is read in pieces. This also limits a token's size.
-constexpr size_t kPieceBytes = 4096;
+constexpr size_t kMaxTokenBytes = 4096;
+// A line may be of any length, so it is read in pieces. One holds a token and what ends it.
+constexpr size_t kPieceBytes = kMaxTokenBytes + 1;
 
 // Reads files with many steps to a line.
 class LineOfStepsReader : public Reader {
@@ -42,7 +43,7 @@ class LineOfStepsReader : public Reader {
       if (ends_line && used == piece.size()) {
         EndLine(block);
       } else if (used == 0 && window.size() == kPieceBytes) {
-        return AtLine(line(), fmt::format("a token is longer than {} bytes", kPieceBytes));
+        return AtLine(line(), fmt::format("a token is longer than {} bytes", kMaxTokenBytes));
       } else if (used == 0) {
         if (block.steps > 0 && source_.Stalled()) break;
         block.ends_sequence = finished_ = !source_.Fill();
