@@ -136,20 +136,16 @@ Task Decoder::Force(int64_t steps) {
 }
 
 absl::Status Decoder::ChooseLast(StateId& last, ExactSum& score) const {
-  double best = kImpossible;
-  for (StateId state = 0; state < model_.states(); ++state) {
-    const double ending = trellis_.row()[state] + model_.log_final()[state];
-    last = ending > best ? state : last;
-    best = std::max(best, ending);
-  }
-  if (best == kImpossible) {
+  const Model::Ending best = model_.BestEnding(trellis_.row());
+  if (best.log_weight == kImpossible) {
     return WithReason(absl::FailedPreconditionError(
                           "no path is possible: some reach the last step, but the model's `final` "
                           "excludes every state in which they end"),
                       "NO_FINAL_STATE");
   }
+  last = best.state;
   score = trellis_.total();
-  score.Add(best);
+  score.Add(best.log_weight);
   if (std::isfinite(score.value())) return absl::OkStatus();
   return WithReason(absl::InvalidArgumentError(
                         "the observations are so far from the model that their log probability is "

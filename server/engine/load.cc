@@ -99,15 +99,15 @@ Screening Screen(const double* values, size_t count, const Domain& domain) {
   return {Any(missing), Any(outside) || (Any(missing) && !domain.may_be_missing)};
 }
 
-// Symbols and counts come as small unsigned integers. This reads 64 bits of each stretch at a time,
-// and peels the elements off all stretches at once. Returns the largest.
+// Symbols and counts come as small unsigned integers. This reads 64 bits of each lane at a time,
+// and peels the elements off all lanes at once. Returns the largest.
 template <class T>
-double UnpackStretches(const ObservationView& view, int64_t stretch_steps, size_t count,
-                       double* values) {
+double UnpackLanes(const ObservationView& view, const LaneStarts& starts, size_t count,
+                   double* values) {
   constexpr size_t kPerWord = sizeof(uint64_t) / sizeof(T);
   // Each word waits where its first element will go.
   for (int lane = 0; lane < kGroup; ++lane) {
-    const void* from = view.Slice(lane * stretch_steps, 0).data;
+    const void* from = view.Slice(starts[lane], 0).data;
     for (size_t i = 0; i < count / kPerWord; ++i)
       values[i * kPerWord * kGroup + lane] = ElementAt<double>(from, i);
   }
@@ -131,19 +131,19 @@ double UnpackStretches(const ObservationView& view, int64_t stretch_steps, size_
   return Largest(largest);
 }
 
-Screening LoadStretches(const ObservationView& view, int columns, const Domain& domain,
-                        int64_t stretch_steps, int steps, double* values) {
-  const size_t count = steps * columns;
+Screening LoadLanes(const ObservationView& view, const LaneStarts& starts, int columns,
+                    const Domain& domain, double* values) {
+  const size_t count = view.steps * columns;
   const bool bytes = view.type == ElementType::kUint8;
   if ((bytes || view.type == ElementType::kUint16) && view.column_map.empty() &&
-      domain.lowest <= 0) {
-    const double largest = bytes ? UnpackStretches<uint8_t>(view, stretch_steps, count, values)
-                                 : UnpackStretches<uint16_t>(view, stretch_steps, count, values);
+      domain.lowest <= 0 && view.steps * view.row_bytes() % sizeof(uint64_t) == 0) {
+    const double largest = bytes ? UnpackLanes<uint8_t>(view, starts, count, values)
+                                 : UnpackLanes<uint16_t>(view, starts, count, values);
     const bool marked = view.largest_is_missing && largest == (bytes ? UINT8_MAX : UINT16_MAX);
     if (!marked) return {.any_outside = largest > domain.highest};
   }
   for (int lane = 0; lane < kGroup; ++lane) {
-    ConvertAnyType<kGroup>(view.Slice(lane * stretch_steps, steps), columns, values + lane);
+    ConvertAnyType<kGroup>(view.Slice(starts[lane], view.steps), columns, values + lane);
   }
   return HWY_NAMESPACE::Screen(values, count * kGroup, domain);
 }
@@ -155,16 +155,16 @@ HWY_AFTER_NAMESPACE();
 namespace viterbi::engine {
 
 HWY_EXPORT(LoadRows);
-HWY_EXPORT(LoadStretches);
+HWY_EXPORT(LoadLanes);
 HWY_EXPORT(Screen);
 
 void LoadRows(const ObservationView& view, int columns, double* values) {
   HWY_DYNAMIC_DISPATCH(LoadRows)(view, columns, values);
 }
 
-Screening LoadStretches(const ObservationView& view, int columns, const Domain& domain,
-                        int64_t stretch_steps, int steps, double* values) {
-  return HWY_DYNAMIC_DISPATCH(LoadStretches)(view, columns, domain, stretch_steps, steps, values);
+Screening LoadLanes(const ObservationView& view, const LaneStarts& starts, int columns,
+                    const Domain& domain, double* values) {
+  return HWY_DYNAMIC_DISPATCH(LoadLanes)(view, starts, columns, domain, values);
 }
 
 Screening Screen(const double* values, size_t count, const Domain& domain) {

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
+#include "server/engine/aligned.h"
 #include "server/engine/emitter.h"
 #include "server/engine/observations.h"
 
@@ -22,9 +24,12 @@ struct Screening {
 // Reads up to a group past `count`.
 Screening Screen(const double* values, size_t count, const Domain& domain);
 
-// Loads and screens values[step][column][stretch], for the first `steps` steps (whole runs) of
-// kGroup stretches of `view` that start `stretch_steps` apart.
-Screening LoadStretches(const ObservationView& view, int columns, const Domain& domain,
-                        int64_t stretch_steps, int steps, double* values);
+// The step at which each vector lane starts.
+using LaneStarts = std::array<int64_t, kGroup>;
+
+// Loads and screens values[step][column][lane]. Each lane reads `view` as if it lay that lane's
+// start further on.
+Screening LoadLanes(const ObservationView& view, const LaneStarts& starts, int columns,
+                    const Domain& domain, double* values);
 
 }  // namespace viterbi::engine

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <memory>
 #include <span>
@@ -33,6 +34,22 @@ class Model {
   // Padded rows.
   const double* log_initial() const { return log_initial_.data(); }
   const double* log_final() const { return log_final_.data(); }
+
+  struct Ending {
+    StateId state = 0;
+    // The row's entry and `final` together; kImpossible if no path can end.
+    double log_weight = kImpossible;
+  };
+  // The best state to end in after `row`, whose entries lie `stride` apart. Ties go to the lowest.
+  Ending BestEnding(const double* row, int stride = 1) const {
+    Ending best;
+    for (StateId state = 0; state < states(); ++state) {
+      const double log_weight = row[state * stride] + log_final_[state];
+      best.state = log_weight > best.log_weight ? state : best.state;
+      best.log_weight = std::max(best.log_weight, log_weight);
+    }
+    return best;
+  }
 
   const Transitions& transitions() const { return *transitions_; }
   const Emitter& emitter() const { return *emitter_; }

@@ -7,7 +7,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "server/engine/load.h"
 
 namespace viterbi::engine {
 namespace {
@@ -91,11 +90,12 @@ absl::Status Scorer::FindBadValue(int64_t step, const ObservationView& view, int
   return absl::OkStatus();
 }
 
-bool Scorer::ScoreStretches(const ObservationView& view, int64_t stretch_steps, int steps) {
+bool Scorer::ScoreLanes(const ObservationView& view, const LaneStarts& starts) {
+  const int steps = view.steps;
   const size_t count = static_cast<size_t>(steps) * kGroup * emitter_.columns();
   if (!values_.Fit(count + kGroup).ok()) return false;
-  const Screening screening = LoadStretches(view, emitter_.columns(), emitter_.domain(),
-                                            stretch_steps, steps, values_.data());
+  const Screening screening =
+      LoadLanes(view, starts, emitter_.columns(), emitter_.domain(), values_.data());
   if (screening.any_outside ||
       !scratch_.Fit(emitter_.scratch_doubles(steps * kGroup, screening.any_missing)).ok() ||
       !scores_.Fit(steps * kGroup * emitter_.states()).ok()) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "server/engine/input.h"
+#include "server/engine/load.h"
 #include "server/engine/memory.h"
 #include "server/engine/model.h"
 
@@ -29,11 +30,11 @@ class Scorer {
   // to their number. It stops before a bad value, and fails if that comes first.
   absl::Status ScoreRows(int64_t step, int64_t& steps);
 
-  // The most steps for ScoreStretches.
+  // The most steps of a StretchBlock.
   int stretch_block_steps() const { return stretch_block_steps_; }
-  // Scores a StretchBlock that starts at `view`. Constraints are not applied. False if anything is
-  // amiss, which ScoreRows will then explain.
-  bool ScoreStretches(const ObservationView& view, int64_t stretch_steps, int steps);
+  // Scores `view` from each of `starts` on, as LoadLanes reads it, for a StretchBlock. Constraints
+  // are not applied. False if anything is amiss, which ScoreRows will then explain.
+  bool ScoreLanes(const ObservationView& view, const LaneStarts& starts);
 
   // The latest block's.
   const double* scores() const { return scores_.data(); }

@@ -62,11 +62,13 @@ bool Stretches::Advance(const ObservationView& view, Recurrence::Run& run) {
 
 bool Stretches::Sweep(const ObservationView& view, bool rerun, Recurrence::Run& run) {
   const size_t record_bytes = transitions_.record_bytes(record_);
+  LaneStarts first_steps;
+  for (int lane = 0; lane < kGroup; ++lane) first_steps[lane] = lane * stretch_steps_;
   for (int64_t block = 0; block < blocks_; ++block) {
     const int64_t first = block * block_steps_;
     const int steps = std::min<int64_t>(block_steps_, stretch_steps_ - first);
     run.nanos += steps * kGroup * step_nanos_;
-    if (!scorer_.ScoreStretches(view.Slice(first, view.steps - first), stretch_steps_, steps) ||
+    if (!scorer_.ScoreLanes(view.Slice(first, steps), first_steps) ||
         !transitions_.AdvanceStretches({scorer_.scores(), steps, rows(), note(block) + row_doubles_,
                                         record_, run.records + first * record_bytes,
                                         stretch_steps_})) {

@@ -58,7 +58,8 @@ struct StepBlock {
   Backoff* backoff;
 };
 
-// A StretchBlock is a whole number of runs.
+// A StretchBlock is a whole number of runs, unless it ends its sequences and keeps kAncestry. Its
+// records need room for whole runs even then.
 inline constexpr int kStretchRunSteps = 8;
 inline constexpr int kMaxStretchBlockSteps = 64;
 // Its steps times the states.

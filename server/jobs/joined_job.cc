@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "server/engine/abreast.h"
 #include "server/engine/errors.h"
 #include "server/jobs/effort.h"
 #include "server/jobs/sequence_job.h"
@@ -33,18 +34,22 @@ absl::Status JoinedJob::Take(size_t bytes) {
 
 Task<> JoinedJob::Run(Work& work) {
   const auto count = static_cast<int64_t>(lengths_.size());
-  VITERBI_CO_RETURN_IF_ERROR(Take(observations_.steps * sizeof(engine::StateId) +
-                                  count * (sizeof(double) + sizeof(int64_t))));
+  VITERBI_CO_RETURN_IF_ERROR(
+      Take(observations_.steps * sizeof(engine::StateId) +
+           count * (sizeof(double) + sizeof(int64_t) + engine::LengthGroups::kBytesPerSequence)));
   VITERBI_CO_RETURN_IF_ERROR(co_await work.Handle(taken_bytes_));
   result_.states.resize(observations_.steps);
   result_.log_probabilities.resize(count, std::numeric_limits<double>::quiet_NaN());
   first_steps_.resize(count);
   std::exclusive_scan(lengths_.begin(), lengths_.end(), first_steps_.begin(), int64_t{0});
 
-  Dealer dealer(count, Effort(*model_, observations_.steps, count), work.pool());
+  const engine::LengthGroups groups(lengths_, engine::Abreast::MaxSteps(*model_));
+  Dealer dealer(groups.size(), Effort(*model_, observations_.steps, count), work.pool());
   // Each hand's missing ranges and failures.
   std::vector<Result> own(dealer.hands());
-  const Work::Part hand = [&](int index, Work& its) { return DecodeHand(dealer, own[index], its); };
+  const Work::Part hand = [&](int index, Work& its) {
+    return DecodeHand(groups, dealer, own[index], its);
+  };
   VITERBI_CO_RETURN_IF_ERROR(co_await work.InParallel(dealer.hands(), hand));
 
   VITERBI_CO_RETURN_IF_ERROR(co_await work.Handle(taken_bytes_));
@@ -56,23 +61,35 @@ Task<> JoinedJob::Run(Work& work) {
   co_return absl::OkStatus();
 }
 
-Task<> JoinedJob::DecodeHand(Dealer& dealer, Result& own, Work& work) {
+Task<> JoinedJob::DecodeHand(const engine::LengthGroups& groups, Dealer& dealer, Result& own,
+                             Work& work) {
   VITERBI_CO_RETURN_IF_ERROR(co_await work.NextSlice());
   engine::SequenceDecoder decoder(model_, {}, &meter_);
+  engine::Abreast abreast(
+      *model_, {observations_, lengths_, first_steps_, result_.states, result_.log_probabilities},
+      &meter_);
+  const auto has_failed = [this](int64_t index) { return failed_.contains(index); };
   Dealer::Hand hand;
-  for (int64_t index = dealer.Next(hand); index >= 0; index = dealer.Next(hand)) {
-    absl::Status status;
-    if (const auto earlier = failed_.find(index); earlier != failed_.end()) {
-      status = earlier->second;
-    } else {
-      const auto sequence = observations_.Slice(first_steps_[index], lengths_[index]);
-      status = co_await DecodeSequence(decoder, sequence, {}, work);
+  for (int64_t dealt = dealer.Next(hand); dealt >= 0; dealt = dealer.Next(hand)) {
+    const std::span<const int32_t> group = groups[dealt];
+    if (std::ranges::none_of(group, has_failed) && abreast.Decode(group)) {
+      VITERBI_CO_RETURN_IF_ERROR(co_await work.NextSlice());
+      continue;
     }
-    // A failure may come before the sequence has had a turn.
-    if (!status.ok()) VITERBI_CO_RETURN_IF_ERROR(co_await work.NextSlice());
-    if (absl::Status kept = Keep(index, status, decoder.result(), own); !kept.ok()) {
-      dealer.Abandon();
-      co_return kept;
+    for (const int64_t index : group) {
+      absl::Status status;
+      if (has_failed(index)) {
+        status = failed_.at(index);
+      } else {
+        const auto sequence = observations_.Slice(first_steps_[index], lengths_[index]);
+        status = co_await DecodeSequence(decoder, sequence, {}, work);
+      }
+      // A failure may come before the sequence has had a turn.
+      if (!status.ok()) VITERBI_CO_RETURN_IF_ERROR(co_await work.NextSlice());
+      if (absl::Status kept = Keep(index, status, decoder.result(), own); !kept.ok()) {
+        dealer.Abandon();
+        co_return kept;
+      }
     }
   }
   co_return absl::OkStatus();

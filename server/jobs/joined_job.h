@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "server/engine/length_groups.h"
 #include "server/engine/sequence_decoder.h"
 #include "server/jobs/dealer.h"
 #include "server/scheduler/work.h"
@@ -39,7 +40,8 @@ class JoinedJob {
   const Result& result() const { return result_; }
 
  private:
-  scheduler::Task<> DecodeHand(Dealer& dealer, Result& own, scheduler::Work& work);
+  scheduler::Task<> DecodeHand(const engine::LengthGroups& groups, Dealer& dealer, Result& own,
+                               scheduler::Work& work);
   absl::Status Keep(int64_t index, const absl::Status& status,
                     const engine::SequenceResult& decoded, Result& own);
   absl::Status Take(size_t bytes);

@@ -55,7 +55,7 @@ class Small : public Transitions {
       if (!RunLanes(block, lane, words + lane)) return false;
     }
     const size_t step_bytes = record_bytes(block.record);
-    const size_t word_count = block.steps * step_bytes / sizeof(uint64_t);
+    const size_t word_count = (block.steps * step_bytes + sizeof(uint64_t) - 1) / sizeof(uint64_t);
     for (int lane = 0; lane < kGroup; ++lane) {
       std::byte* to = block.records + lane * block.stretch_steps * step_bytes;
 #pragma GCC unroll 4
@@ -139,6 +139,15 @@ class Small : public Transitions {
         lanes.Step(scores, to);
       }
       if (step % kStretchRunSteps == kStretchRunSteps - 1) lanes.Level();
+    }
+    if (block.steps % kStretchRunSteps != 0) {
+      lanes.Level();
+      // Records enter a word from the top.
+      const size_t bytes = block.steps * Records::kBytes;
+      if (const int filled = bytes % sizeof(uint64_t); filled > 0) {
+        hn::Store(hn::ShiftRightSame(packed, 64 - 8 * filled), kWords,
+                  words + bytes / sizeof(uint64_t) * kGroup);
+      }
     }
     return lanes.Finish(block.rows + first_lane, block.totals + first_lane);
   }

@@ -2,6 +2,8 @@
 // FOLDER holds model.json, observations.npy and lengths.npy.
 
 #include <fstream>
+#include <numeric>
+#include <span>
 #include <sstream>
 #include <string>
 #include <vector>
@@ -10,6 +12,8 @@
 #include "server/convert/model.h"
 #include "server/convert/model_file.h"
 #include "server/convert/observations.h"
+#include "server/engine/abreast.h"
+#include "server/engine/length_groups.h"
 #include "tests/bench/engine/drive.h"
 #include "tests/bench/timer.h"
 
@@ -41,6 +45,33 @@ bool Parse(const std::vector<std::string>& words, Flags& flags) {
   return !words.empty();
 }
 
+absl::StatusOr<std::vector<double>> DecodeAll(const std::shared_ptr<const engine::Model>& model,
+                                              const engine::ObservationView& joined,
+                                              std::span<const int64_t> lengths,
+                                              const Flags& flags) {
+  const engine::SequenceOptions& options = flags.options;
+  const bool plain =
+      flags.chunk_steps == 0 && options.n_best == 0 && !options.posteriors && !options.confidence;
+  const engine::LengthGroups groups(lengths, plain ? engine::Abreast::MaxSteps(*model) : 0);
+  std::vector<int64_t> first_steps(lengths.size());
+  std::exclusive_scan(lengths.begin(), lengths.end(), first_steps.begin(), int64_t{0});
+  std::vector<engine::StateId> states(groups.size() < std::ssize(lengths) ? joined.steps : 0);
+  std::vector<double> scores(lengths.size());
+
+  engine::Abreast abreast(*model, {joined, lengths, first_steps, states, scores}, nullptr);
+  engine::SequenceDecoder decoder(model, options);
+  for (int64_t group = 0; group < groups.size(); ++group) {
+    if (abreast.Decode(groups[group])) continue;
+    for (const int32_t index : groups[group]) {
+      const engine::ObservationView view = joined.Slice(first_steps[index], lengths[index]);
+      VITERBI_ASSIGN_OR_RETURN(
+          scores[index], flags.chunk_steps > 0 ? DecodeInChunks(model, view, {}, flags.chunk_steps)
+                                               : DecodeWhole(decoder, view));
+    }
+  }
+  return scores;
+}
+
 absl::Status Time(const std::string& folder, const Flags& flags) {
   std::ostringstream text;
   text << std::ifstream(folder + "/model.json").rdbuf();
@@ -57,19 +88,8 @@ absl::Status Time(const std::string& folder, const Flags& flags) {
   VITERBI_RETURN_IF_ERROR(reader.Start(input.observations()));
 
   return PrintQuickest(input, flags.seconds, [&]() -> absl::StatusOr<std::vector<double>> {
-    engine::SequenceDecoder decoder(model.engine, flags.options);
-    std::vector<double> scores;
-    int64_t first = 0;
-    for (const int64_t steps : input.lengths()) {
-      const engine::ObservationView view = reader.view().Slice(first, steps);
-      VITERBI_ASSIGN_OR_RETURN(const double score,
-                               flags.chunk_steps > 0
-                                   ? DecodeInChunks(model.engine, view, {}, flags.chunk_steps)
-                                   : DecodeWhole(decoder, view));
-      scores.push_back(score);
-      first += steps;
-    }
-    return scores;
+    const std::span<const int64_t> lengths(input.lengths().data(), input.lengths_size());
+    return DecodeAll(model.engine, reader.view(), lengths, flags);
   });
 }
 
