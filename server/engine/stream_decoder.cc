@@ -44,6 +44,8 @@ StreamDecoder::StreamDecoder(std::shared_ptr<const Model> model, const StreamOpt
     : model_(std::move(model)),
       options_(options),
       keeps_input_(KeepsInput(*model_, options)),
+      // Less memory means shorter slices too, since a slice's output waits for its end.
+      pace_(Pace::kSliceNanos * std::min(options.trellis_bytes, kTrellisBytes) / kTrellisBytes),
       input_(model_->states(), model_->columns(), meter),
       decoder_(*model_, input_, {.trellis = {keeps_input_, options.trellis_bytes}}, pace_, meter),
       provisional_(meter) {

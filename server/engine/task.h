@@ -22,6 +22,8 @@ class Pace {
  public:
   static constexpr double kSliceNanos = 100e3;
 
+  explicit Pace(double slice_nanos = kSliceNanos) : slice_nanos_(slice_nanos) {}
+
   // How many items fit in a slice: at least one.
   static int64_t PerSlice(double nanos_each) {
     return std::max<int64_t>(1, static_cast<int64_t>(kSliceNanos / nanos_each));
@@ -29,12 +31,13 @@ class Pace {
 
   [[nodiscard]] Pause Spend(double nanos) {
     spent_nanos_ += nanos;
-    if (spent_nanos_ < kSliceNanos) return {false};
+    if (spent_nanos_ < slice_nanos_) return {false};
     spent_nanos_ = 0;
     return {true};
   }
 
  private:
+  double slice_nanos_;
   double spent_nanos_ = 0;
 };
 

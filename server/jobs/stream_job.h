@@ -18,25 +18,16 @@ class StreamJob final : private engine::MemoryMeter {
 
   engine::StreamDecoder& decoder() { return decoder_; }
 
-  // Use these in place of the decoder's own.
-  void Push(engine::ObservationView chunk);
-  engine::StreamUpdate TakeUpdate();
-
-  // After Push, or the decoder's Close: works in slices until that is done (true), or until enough
+  // After the decoder's Push or Close: works in slices until that is done (true), or until enough
   // output has built up that it should be sent before going on (false).
   scheduler::Task<absl::StatusOr<bool>> Run(scheduler::Work& work);
 
  private:
-  void PushPiece();
   absl::Status Take(size_t bytes) override;
   void GiveBack(size_t bytes) override;
 
   engine::MemoryMeter& meter_;
   const size_t max_bytes_;
-  const int64_t piece_steps_;
-  // What the decoder has not yet been given of the current chunk.
-  engine::ObservationView rest_;
-  bool done_ = false;
   std::atomic<size_t> bytes_ = 0;
   // Last, since it gives its memory back as it goes.
   engine::StreamDecoder decoder_;

@@ -103,7 +103,7 @@ Task<> Stream::Consume(const v1::Chunk& chunk, size_t chunk_bytes) {
   convert::ObservationReader reader(model_->compiled, &call_.memory());
   VITERBI_CO_RETURN_IF_ERROR(reader.Start(chunk.observations(), decoder.next_step()));
   VITERBI_CO_RETURN_IF_ERROR(co_await scheduler::RunInSlices(reader, call_.work()));
-  job_.Push(reader.view());
+  decoder.Push(reader.view());
   VITERBI_CO_RETURN_IF_ERROR(co_await DecodeAndSend(Ending::kChunk));
   call_.RecordSteps(reader.view().steps);
   call_.host().metrics.RecordUnsettledSteps(decoder.unsettled_steps());
@@ -133,7 +133,7 @@ Task<> Stream::DecodeAndSend(Ending ending) {
 Task<> Stream::SendUpdate(Ending ending) {
   engine::StreamDecoder& decoder = job_.decoder();
   const size_t update_bytes = decoder.update_bytes();
-  convert::UpdateWriter writer(model_->compiled, format_, job_.TakeUpdate());
+  convert::UpdateWriter writer(model_->compiled, format_, decoder.TakeUpdate());
   engine::Reservation memory(&call_.memory());
   VITERBI_CO_RETURN_IF_ERROR(memory.Resize(update_bytes));
 

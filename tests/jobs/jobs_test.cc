@@ -146,19 +146,19 @@ TEST_F(Jobs, ADealerGivesOutEachSequenceOnceAndHiresOnlyWhatPays) {
 TEST_F(Jobs, ALongChunkPausesForItsOutputAndSoFitsASmallLimit) {
   const auto model = RandomModel(3);
   const std::vector<double> symbols = RandomSymbols(500'000);
-  StreamJob job(model, {.provisional = true}, memory_, kMiB / 4);
+  StreamJob job(model, {.provisional = true, .filtered = true}, memory_, kMiB / 4);
   std::vector<engine::StateId> path;
   const auto finish = [&] {
     for (bool done = false; !done;) {
       const absl::StatusOr<bool> ran = FutureOf(job.Run(work_)).get();
       ASSERT_EQ(ran.status(), absl::OkStatus());
       done = *ran;
-      const engine::StreamUpdate update = job.TakeUpdate();
+      const engine::StreamUpdate update = job.decoder().TakeUpdate();
       EXPECT_TRUE(done || update.provisional.empty());
       path.insert(path.end(), update.settled.begin(), update.settled.end());
     }
   };
-  job.Push(ViewOf(symbols));
+  job.decoder().Push(ViewOf(symbols));
   ASSERT_NO_FATAL_FAILURE(finish());
   job.decoder().Close();
   finish();
@@ -170,7 +170,7 @@ TEST_F(Jobs, AStreamThatNeverSettlesMeetsItsLimit) {
   StreamJob job(RandomModel(2, /*stuck=*/true), {}, memory_, kMiB);
   absl::Status status;
   for (int chunk = 0; chunk < 10'000 && status.ok(); ++chunk) {
-    job.Push(ViewOf(symbols));
+    job.decoder().Push(ViewOf(symbols));
     status = FutureOf(job.Run(work_)).get().status();
     ASSERT_LE(memory_.bytes(), kMiB);
   }
