@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <optional>
 #include <vector>
 
 namespace viterbi::engine {
@@ -16,13 +15,13 @@ Decoder::Decoder(const Model& model, const Input& input, const Options& options,
       trellis_(recurrence_, model.stride(), options.trellis, pace, meter),
       ancestry_(model.transitions(), trellis_, pace, meter),
       output_(meter),
-      guess_(meter),
       short_steps_(options.record == Record::kAncestry ? Pace::kSliceNanos / 4 / model.step_nanos()
                                                        : 0),
       short_records_(meter) {}
 
 absl::Status Decoder::RestartAt(int64_t step) {
   restart_step_ = settled_end_ = step;
+  last_forcing_.reset();
   tracing_ = false;
   return trellis_.Restart(step);
 }
@@ -110,29 +109,40 @@ Task Decoder::SettleUpTo(Node last) {
   trellis_.DropBefore(settled_end_);
 }
 
-Task Decoder::Guess(MeteredVector<StateId>& path) {
-  path.items.clear();
+Task Decoder::Guess(MeteredVector<StateId>& path, StateId& before) {
+  before = last_settled_state_;
   if (unsettled_steps() == 0) co_return;
-  co_await path.Grow(unsettled_steps(), pace_);
+  int64_t known = std::ssize(path.items);
+  co_await path.Grow(unsettled_steps() - known, pace_);
   const double* row = trellis_.row();
-  const StateId leader = std::find(row, row + model_.states(), 0.0) - row;
-  StateId before = 0;
-  co_await ancestry_.Trace({end() - 1, leader}, settled_end_, path.items.data(), before);
+  Node node{end() - 1, static_cast<StateId>(std::find(row, row + model_.states(), 0.0) - row)};
+  for (int64_t back = 4;; back *= 2) {
+    known = std::max<int64_t>(known - back, 0);
+    co_await ancestry_.Trace(node, settled_end_ + known, &path.items[known], before);
+    if (known == 0) co_return;
+    if (path.items[known - 1] == before) break;
+    node = {settled_end_ + known - 1, before};
+  }
+  before = last_settled_state_;
 }
 
-Task Decoder::Force(int64_t steps) {
-  co_await Guess(guess_);
-  co_await output_.forced.MakeRoom(steps);
-  co_await output_.path.MakeRoom(steps);
-  for (int64_t i = 0; i < steps; ++i) {
-    output_.forced.items.push_back(settled_end_ + i);
-    output_.path.items.push_back(guess_.items[i]);
-  }
-  // Redoing the later steps under this constraint, rather than dropping the paths that break it,
-  // keeps every state alive that can be. The leader obeys it, so the leading score stands.
+absl::Status Decoder::Force(StateId state) {
+  VITERBI_RETURN_IF_ERROR(output_.forced.MakeRoom(1));
+  VITERBI_RETURN_IF_ERROR(output_.path.MakeRoom(1));
+  output_.forced.items.push_back(settled_end_++);
+  output_.path.items.push_back(state);
+  last_settled_state_ = state;
+  last_forcing_ = {end(), trellis_.total()};
+  trellis_.DropBefore(settled_end_);
+  return absl::OkStatus();
+}
+
+Task Decoder::Redo() {
   const int64_t input_end = end();
-  co_await RestartAfter({settled_end_ + steps - 1, guess_.items[steps - 1]}, trellis_.total());
-  co_await Replay(input_end);
+  const Forcing forcing = *last_forcing_;
+  co_await RestartAfter({settled_end_ - 1, last_settled_state_}, forcing.leading_score);
+  co_await Replay(forcing.end);
+  while (end() < input_end) co_await trellis_.Extend(input_end, input_end);
 }
 
 absl::Status Decoder::ChooseLast(StateId& last, ExactSum& score) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "server/engine/ancestry.h"
 #include "server/engine/input.h"
@@ -59,11 +60,17 @@ class Decoder {
   Task Settle() { return SettleMerged(/*thorough=*/true); }
   // Settles every step, on the path that ends in `last`.
   Task SettleAll(StateId last) { return SettleUpTo({end() - 1, last}); }
-  // Writes the unsettled steps of the best path so far.
-  Task Guess(MeteredVector<StateId>& path);
-  // Settles the oldest `steps` steps on the best path so far, as a constraint on all that follows.
-  // It decodes the other unsettled steps again, so their input must still be readable.
-  Task Force(int64_t steps);
+  // Makes `path` the unsettled steps of the best path so far, and sets `before` to that path's
+  // state at the last settled step. What `path` holds must be an earlier such guess, from the same
+  // step on, that ran through the last settled state; the trace stops where it joins that.
+  Task Guess(MeteredVector<StateId>& path, StateId& before);
+  // Settles the oldest step as `state`, which must lie on the best path so far. The trellis keeps
+  // the paths that break this, and only Consume of one step and Guess are of use, until Redo.
+  absl::Status Force(StateId state);
+  // Decodes the unsettled steps again, with what was forced as a constraint. Unlike dropping the
+  // paths that break it, that keeps every state alive that can be. The input must be readable.
+  Task Redo();
+  bool needs_redo() const { return last_forcing_.has_value(); }
 
   // The best state to end in, with `final`, and that path's score. At least one step is needed.
   absl::Status ChooseLast(StateId& last, ExactSum& score) const;
@@ -83,6 +90,12 @@ class Decoder {
   const Output& output() const { return output_; }
 
  private:
+  // How far the trellis had come, and its leader's score, which forcing does not change.
+  struct Forcing {
+    int64_t end;
+    ExactSum leading_score;
+  };
+
   absl::Status RestartAt(int64_t step);
   absl::Status NoteMissing(StepRange steps);
   Task SettleMerged(bool thorough);
@@ -95,7 +108,6 @@ class Decoder {
   Trellis trellis_;
   Ancestry ancestry_;
   Output output_;
-  MeteredVector<StateId> guess_;
 
   int64_t short_steps_;
   Buffer<std::byte> short_records_;
@@ -104,6 +116,7 @@ class Decoder {
   int64_t settled_end_ = 0;
   StateId last_settled_state_ = 0;
   StateId entry_state_ = 0;
+  std::optional<Forcing> last_forcing_;
   bool tracing_ = false;
   Backoff settle_backoff_;
 };

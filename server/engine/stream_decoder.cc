@@ -10,10 +10,6 @@
 namespace viterbi::engine {
 namespace {
 
-// Forcing decodes the whole lag again. Forcing this share of it at once keeps the cost of a step
-// the same at any lag, and takes little from the evidence behind each decision.
-constexpr int64_t kForcingsPerLag = 32;
-
 // The input is worth keeping if it is smaller than the records that it lets the trellis evict.
 bool KeepsInput(const Model& model, const StreamOptions& options) {
   return options.max_lag_steps ||
@@ -50,6 +46,9 @@ StreamDecoder::StreamDecoder(std::shared_ptr<const Model> model, const StreamOpt
       decoder_(*model_, input_, {.trellis = {keeps_input_, options.trellis_bytes}}, pace_, meter),
       provisional_(meter) {
   if (options.filtered) filter_.emplace(*model_, input_, Filter::Options(), pace_, meter);
+  if (options.max_lag_steps) {
+    lag_limiter_.emplace(*model_, input_, decoder_, *options.max_lag_steps, pace_, meter);
+  }
 }
 
 absl::Status StreamDecoder::Resume(const StreamCheckpoint& checkpoint) {
@@ -59,7 +58,6 @@ absl::Status StreamDecoder::Resume(const StreamCheckpoint& checkpoint) {
         "BAD_CHECKPOINT");
   }
   origin_ = checkpoint;
-  any_forced_ = checkpoint.any_forced;
   steps_taken_ = checkpoint.settled_steps;
   input_.Reset(checkpoint.settled_steps);
   return StartOnce();
@@ -99,7 +97,7 @@ absl::StatusOr<bool> StreamDecoder::Advance() {
   const bool ended = task_.Resume();
   const absl::Status& status = task_.status();
   if (status.ok()) return ended;
-  if (!absl::IsFailedPrecondition(status) || !any_forced_) return status;
+  if (!absl::IsFailedPrecondition(status) || !any_forced()) return status;
   return WithReason(absl::FailedPreconditionError(absl::StrCat(
                         status.message(),
                         ". Earlier steps were forced by max_lag; a larger one may find a path")),
@@ -114,27 +112,22 @@ Task StreamDecoder::ConsumeChunk() {
     co_await decoder_.Replay(std::min(input_.end(), origin_.steps_received));
   }
   if (!catching_up()) {
-    if (options_.max_lag_steps) co_await ConsumeWithin(*options_.max_lag_steps);
-    co_await decoder_.Consume(input_.end());
+    if (lag_limiter_) {
+      co_await lag_limiter_->Consume(input_.end());
+    } else {
+      co_await decoder_.Consume(input_.end());
+      co_await decoder_.Settle();
+    }
     if (filter_) co_await filter_->Consume(input_.end());
-    co_await decoder_.Settle();
   }
-  if (options_.provisional) co_await decoder_.Guess(provisional_);
+  if (options_.provisional) {
+    provisional_.items.clear();
+    StateId before = 0;
+    co_await decoder_.Guess(provisional_, before);
+  }
   decoder_.trellis().Trim();
   co_await input_.Release(keeps_input_ ? decoder_.first_needed_step() : input_.end(), pace_);
   chunk_is_done_ = true;
-}
-
-// Consumes until the rest of the chunk can leave no step unsettled for too long.
-Task StreamDecoder::ConsumeWithin(int64_t max_lag_steps) {
-  while (input_.end() - decoder_.settled_end() > max_lag_steps) {
-    co_await decoder_.Consume(decoder_.settled_end() + max_lag_steps + 1);
-    if (decoder_.unsettled_steps() > max_lag_steps) co_await decoder_.Settle();
-    if (decoder_.unsettled_steps() > max_lag_steps) {
-      any_forced_ = true;
-      co_await decoder_.Force(std::max<int64_t>(1, max_lag_steps / kForcingsPerLag));
-    }
-  }
 }
 
 Task StreamDecoder::Finish() {
@@ -148,6 +141,7 @@ Task StreamDecoder::Finish() {
         "BAD_CHECKPOINT");
   }
   co_await input_.constraints().CheckEnd(input_.end());
+  if (decoder_.needs_redo()) co_await decoder_.Redo();
   ExactSum score;
   if (input_.end() > 0) {
     StateId last = 0;
@@ -189,7 +183,7 @@ StreamCheckpoint StreamDecoder::Checkpoint() const {
                               .last_settled_state = decoder_.last_settled_state(),
                               .steps_received = decoder_.end(),
                               .leader_score = decoder_.trellis().total().parts(),
-                              .any_forced = any_forced_,
+                              .any_forced = any_forced(),
                               .filter = {}};
   if (filter_) {
     const double* row = filter_->trellis().row();

@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "server/engine/decoder.h"
 #include "server/engine/filter.h"
+#include "server/engine/lag_limiter.h"
 #include "server/engine/memory_meter.h"
 #include "server/engine/model.h"
 #include "server/engine/observations.h"
@@ -19,7 +20,7 @@ namespace viterbi::engine {
 struct StreamOptions {
   bool provisional = false;
   bool filtered = false;
-  // Not negative. From 64 on, a 32nd of this many steps are forced at a time.
+  // Not negative.
   std::optional<int64_t> max_lag_steps = std::nullopt;
   // What the records of unsettled steps may take before they are dropped and later recomputed, if
   // the input is the smaller of the two. Inside a chunk, settling is tried from half of this on.
@@ -100,10 +101,12 @@ class StreamDecoder {
  private:
   absl::Status StartOnce();
   Task ConsumeChunk();
-  Task ConsumeWithin(int64_t max_lag_steps);
   Task Finish();
   // Whether a resumed stream has yet to get back to where it broke.
   bool catching_up() const { return input_.end() < origin_.steps_received; }
+  bool any_forced() const {
+    return origin_.any_forced || (lag_limiter_ && lag_limiter_->any_forced());
+  }
 
   std::shared_ptr<const Model> model_;
   StreamOptions options_;
@@ -111,11 +114,11 @@ class StreamDecoder {
   // Where the stream began; all zeros unless it was resumed.
   StreamCheckpoint origin_;
   bool started_ = false;
-  bool any_forced_ = false;
   Pace pace_;
   Input input_;
   Decoder decoder_;
   std::optional<Filter> filter_;
+  std::optional<LagLimiter> lag_limiter_;
 
   // What TakeUpdate has handed out so far.
   int64_t steps_taken_ = 0;

@@ -18,8 +18,8 @@ from viterbi_client import proto
 # How many problems it takes to draw every feature, and every rare one.
 CASES_FOR_ALL, CASES_FOR_RARE = 1500, 50_000
 SUMS = ("confidence", "posteriors", "filtered", "log_likelihood")
-# From 64 on, several steps are forced at once.
-LAGS = (0, 1, 3, 20, 63, 64, 100, 300)
+# From 8 on, a model of more states than that puts off its decoding again.
+LAGS = (0, 1, 3, 7, 8, 8, 11, 20, 300)
 
 
 def test_agrees_with_the_oracle(client, stubs, name, pytestconfig, capsys):
@@ -90,6 +90,9 @@ def check_joined(draws, calls, problems, plain):
     sizes = (1, 1025, 65_537)
     fitting = [size for size in sizes if size == 1 or size / len(free) * cells < 1_500_000]
     copies = math.ceil(draws.pick(RARE + "fewest joined sequences", sizes, fitting) / len(free))
+    # Sequences of one length may share the vector lanes.
+    if copies == 1 and cells < 30_000:
+        copies = draws.pick("copies of each joined sequence", (1, 1, 2, 9))
     reply = calls.joined([problem for problem, _ in free], copies)
 
     states, scores, missing, errors = [], [], [], {}
@@ -164,7 +167,10 @@ def check_stream(draws, calls, problem, plain):
 def check_max_lag(draws, calls, problems, plain):
     forced_runs = []
     for problem, expected in zip(problems, plain, strict=True):
-        lag = draws.pick("max_lag", LAGS, [lag for lag in LAGS if lag <= problem.steps + 1])
+        fitting = [
+            lag for lag in LAGS if lag <= problem.steps + 1 and lag * problem.scores.size < 2e7
+        ]
+        lag = draws.pick("max_lag", LAGS, fitting)
         updates, error = run_stream(draws, calls, problem, draws.one.random() < 0.5, max_lag=lag)
         forced = [step for update in updates for step in update.forced]
         effect = "nothing forced" if not forced else "death" if error else "a path"

@@ -105,55 +105,80 @@ TEST_P(EverySimdTarget, RepeatableWhateverTheChunks) {
   }
 }
 
-TEST(Stream, MaxLagForcesStepByStepAndActsAsAConstraint) {
-  size_t forced_in_all = 0;
-  for (int seed = 0; seed < 78; ++seed) {
-    const int lag = seed < 60 ? seed % 7 : std::array{63, 64, 100}[seed % 5 % 3];
-    const int at_once = std::max(1, lag / 32);
-    const Problem problem = MakeProblem({.states = std::array{2, 3, 9, 34}[seed % 4],
-                                         .steps = 40 + lag,
-                                         .shape = seed < 60 ? kShapes[seed % 9] : Shape::kChain,
-                                         .seed = seed,
-                                         .levels = 8});
-    Problem held = problem;
-    std::vector<int64_t> forced;
-    for (int step = 0; step + lag < problem.steps(); ++step) {
-      const PlainViterbi plain(held);
-      if (plain.dead_step() && *plain.dead_step() <= step + lag) break;
-      if (plain.AgreedSteps(step + lag + 1) > step) continue;
-      const std::vector<StateId> best = plain.BestPrefix(step + lag + 1);
-      for (int next = step; next < step + at_once; ++next) {
-        held.constraints.push_back({{next, next + 1}, {best[next]}});
-        forced.push_back(next);
-      }
-    }
-    forced_in_all += forced.size();
+// Returns how many steps were forced.
+size_t ExpectPlainForcing(const Problem& problem, int lag) {
+  Problem held = problem;
+  std::vector<int64_t> forced;
+  for (int step = 0; step + lag < problem.steps(); ++step) {
     const PlainViterbi plain(held);
-    for (const int max_chunk : {1, 40}) {
-      const auto streamed = DecodeInChunks(problem, {.max_lag_steps = lag}, max_chunk, seed);
-      ASSERT_EQ(streamed.ok(), !plain.dead_step()) << "seed " << seed;
-      if (!streamed.ok()) continue;
-      EXPECT_EQ(streamed->forced, forced) << "seed " << seed;
-      EXPECT_EQ(streamed->settled, plain.Best().states) << "seed " << seed;
-      EXPECT_EQ(streamed->log_probability, plain.Best().log_probability) << "seed " << seed;
-    }
+    if (plain.dead_step() && *plain.dead_step() <= step + lag) break;
+    if (plain.AgreedSteps(step + lag + 1) > step) continue;
+    held.constraints.push_back({{step, step + 1}, {plain.BestPrefix(step + lag + 1)[step]}});
+    forced.push_back(step);
   }
-  EXPECT_GT(forced_in_all, 300);
+  const PlainViterbi plain(held);
+  for (const int max_chunk : {1, 40}) {
+    const auto streamed =
+        DecodeInChunks(problem, {.max_lag_steps = lag, .trellis_bytes = 2000}, max_chunk, lag);
+    EXPECT_EQ(StepOf(streamed.status()), plain.dead_step());
+    EXPECT_EQ(streamed.ok(), !plain.dead_step() && !plain.Best().states.empty());
+    if (!streamed.ok()) continue;
+    EXPECT_EQ(streamed->forced, forced);
+    EXPECT_EQ(streamed->settled, plain.Best().states);
+    EXPECT_EQ(streamed->log_probability, plain.Best().log_probability);
+  }
+  return forced.size();
 }
 
-// The leader waits in the first state of a chain, while other paths leave it at every step.
-TEST(Stream, ForcingCostsTheSameAtAnyLargeLag) {
-  Problem problem = MakeProblem({.states = 600, .steps = 3000, .shape = Shape::kChain});
+TEST(Stream, MaxLagForcesStepByStepAndActsAsAConstraint) {
+  size_t forced = 0;
+  for (int seed = 0; seed < 60; ++seed) {
+    SCOPED_TRACE(seed);
+    const Problem problem = MakeProblem({.states = std::array{2, 3, 9, 34}[seed % 4],
+                                         .steps = 40,
+                                         .shape = kShapes[seed % 9],
+                                         .seed = seed,
+                                         .levels = 8});
+    forced += ExpectPlainForcing(problem, seed % 7);
+  }
+  EXPECT_GT(forced, 300);
+}
+
+TEST(Stream, PuttingOffTheConstraintOfAForcedStepChangesNothing) {
+  size_t forced = 0;
+  for (int seed = 0; seed < 60; ++seed) {
+    SCOPED_TRACE(seed);
+    const int states = seed % 2 ? 30 : 50;
+    Problem problem = MakeProblem({.states = states,
+                                   .steps = 45,
+                                   .shape = seed % 5 ? Shape::kChain : Shape::kBand,
+                                   .seed = seed,
+                                   .levels = 8,
+                                   .with_final = seed % 7 == 0,
+                                   .constraints = seed % 4 == 0});
+    std::fill(problem.initial.begin() + 3, problem.initial.end(), kImpossible);
+    // Paths linger, but in some models not in every state.
+    for (int state = 0; state < states; ++state) {
+      problem.transitions[state * (states + 1)] = seed % 3 == 0 && state % 4 == 1 ? kImpossible : 1;
+    }
+    forced += ExpectPlainForcing(problem, 8 + seed % 4);
+  }
+  EXPECT_GT(forced, 1000);
+}
+
+TEST(Stream, ForcingEveryStepOfALongChainCostsTheSameAtAnyLag) {
+  constexpr int kStates = 1000;
+  Problem problem = MakeProblem({.states = kStates, .steps = 1500, .shape = Shape::kChain});
   std::fill(problem.initial.begin() + 1, problem.initial.end(), kImpossible);
-  for (int step = 0; step < problem.steps(); ++step) problem.scores[step * 600] = 100;
+  for (int step = 0; step < problem.steps(); ++step) problem.scores[step * kStates + step / 5] = 50;
   const auto slices = [&](int64_t lag) {
     StreamDecoder decoder(problem.Compile(), {.max_lag_steps = lag});
     decoder.Push(problem.view());
     const int count = CountSlices(decoder);
-    EXPECT_GT(decoder.TakeUpdate().forced.size(), 2500);
+    EXPECT_EQ(decoder.TakeUpdate().forced.size(), problem.steps() - lag - 1);
     return count;
   };
-  EXPECT_LT(slices(256), 2 * slices(64));
+  EXPECT_LT(slices(300), 4 * slices(10));
 }
 
 Problem TwoStatesThatNeverMeet(int steps) {

@@ -176,15 +176,11 @@ def assert_forced_only_when_due(
     problem: Problem, path: np.ndarray, forced: Sequence[int], lag: int, one: random.Random
 ) -> None:
     """Redoes a few of max_lag's decisions, each from the step before it. Needs an exact problem."""
-    together = max(1, lag // 32)
-    starts, followers = forced[::together], set(forced) - set(forced[::together])
-    others = one.choices(range(min(len(path), problem.steps - lag)), k=3)
-    steps = [step for step in one.choices(starts, k=2) + others if step not in followers]
+    steps = one.choices(forced, k=2) + one.choices(range(min(len(path), problem.steps - lag)), k=3)
     chain = problem.chain
     rows = np.array([chain.moves[path[step - 1]] if step else chain.initial for step in steps])
     trellises = chain.trellises([problem.scores[step : step + lag + 1] for step in steps], rows)
     for step, trellis in zip(steps, trellises, strict=True):
         if np.isfinite(trellis.rows[-1]).any():
-            assert (trellis.agreed_steps(lag + 1) == 0) == (step in starts), step
-            count = together if step in starts else 1
-            assert_same_path(path[step : step + count], trellis.best_prefix(lag + 1)[:count])
+            assert (trellis.agreed_steps(lag + 1) == 0) == (step in forced), step
+            assert path[step] == trellis.best_prefix(lag + 1)[0], step

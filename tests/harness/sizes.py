@@ -85,4 +85,7 @@ def random_sizes(draws: Draws, columns: int | None, cells_per_state: int) -> Siz
     else:
         steps = edges[name] * one.choice([1, 1, 1, 2])
         lengths = [max(0, steps + one.randint(-2, 2)) for _ in range(_MOST_SEQUENCES)]
+    if draws.chance("sequences of one length", 0.3):
+        count = one.randint(2, 17)
+        lengths[:count] = lengths[:1] * count
     return Sizes(states, lengths[: max(2, int(_BUDGET / step_seconds / (max(lengths) + 1)))])
