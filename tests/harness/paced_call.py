@@ -10,6 +10,7 @@ import grpc
 from h2 import events
 from h2.connection import H2Connection
 from h2.errors import ErrorCodes
+from h2.exceptions import StreamClosedError
 from h2.settings import SettingCodes, Settings
 
 PREFIX = struct.Struct(">?I")
@@ -134,7 +135,12 @@ class PacedCall:
         with suppress(ConnectionError):
             data = self.socket.recv(1 << 20)
         self._ended = not data
-        for event in self._http.receive_data(data):
+        try:
+            news = self._http.receive_data(data)
+        except StreamClosedError:
+            # gRPC sends trailers twice if the deadline passes while it writes the first.
+            news, self._ended = [], True
+        for event in news:
             match event:
                 case events.DataReceived():
                     self._received += event.data
