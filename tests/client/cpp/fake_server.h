@@ -65,7 +65,7 @@ class FakeServer : public grpc::Service {
     error.set_step(7);
     error.set_retryable(retryable);
     v1::StatusDetails details;
-    details.add_details()->PackFrom(error);
+    EXPECT_TRUE(details.add_details()->PackFrom(error));
     return {code, "refused", details.SerializeAsString()};
   }
 
