@@ -10,14 +10,17 @@
 
 namespace viterbi::rpc {
 
-void ConfigureLibraries(size_t max_memory_bytes) {
+void ConfigureLibraries(size_t max_memory_bytes, int workers) {
   // Debian builds Abseil with a deadlock detector that slows every lock in gRPC and can abort.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   CaptureLibraryLogs();
 
   // Faulting fresh pages in costs more than decoding them, so keep some that are freed, but little
-  // beside the budget.
-  const size_t kept_bytes = std::clamp<size_t>(max_memory_bytes / 64, 1 << 20, 64 << 20);
+  // beside the budget. Each arena keeps its own, where malloc_trim cannot reach them, and by
+  // default there are eight for each CPU of the host.
+  const int arenas = std::max(4, workers);
+  const size_t kept_bytes = std::clamp<size_t>(max_memory_bytes / 16, 4 << 20, 256 << 20) / arenas;
+  mallopt(M_ARENA_MAX, arenas);
   mallopt(M_MMAP_THRESHOLD, static_cast<int>(kept_bytes / 2));
   mallopt(M_TRIM_THRESHOLD, static_cast<int>(kept_bytes));
 }

@@ -8,7 +8,7 @@
 namespace viterbi::rpc {
 
 // Sends gRPC's complaints to the log, and fits the allocator to the budget.
-void ConfigureLibraries(size_t max_memory_bytes);
+void ConfigureLibraries(size_t max_memory_bytes, int workers);
 
 // Every connection is a file, and the usual soft limit is 1,024. Returns the new limit.
 size_t RaiseFileLimit();

@@ -176,7 +176,7 @@ Server::~Server() = default;
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(ServerOptions options) {
   VITERBI_ASSIGN_OR_RETURN(ListenAddress address, ListenAddress::Parse("--listen", options.listen));
   FillDefaults(options, address.IsLoopback());
-  ConfigureLibraries(options.max_memory_bytes);
+  ConfigureLibraries(options.max_memory_bytes, options.workers);
   std::optional<BatchScheduling> batch_scheduling(std::in_place);
   VITERBI_ASSIGN_OR_RETURN(const Tokens tokens,
                            Tokens::Load(options.decode_tokens, options.admin_tokens));

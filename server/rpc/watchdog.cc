@@ -25,7 +25,8 @@ constexpr auto kTick = milliseconds(10);
 // How long refused uploads may take to free their memory.
 constexpr auto kAftermath = milliseconds(100);
 constexpr int kTicksPerIdleCheck = 25;
-constexpr int kTicksPerTrim = 100;
+constexpr int kTicksPerTrim = 1000;
+constexpr int kTicksPerPressingTrim = 100;
 
 // A read is an upload once its connection has received this much during it.
 constexpr uint64_t kUploadBytes = uint64_t{256} << 10;
@@ -33,7 +34,7 @@ constexpr uint64_t kUploadBytes = uint64_t{256} << 10;
 constexpr size_t kLeastOversizedBytes = size_t{16} << 20;
 // Over a longer time, other calls may have come and gone on a connection unseen.
 constexpr auto kLongestBlindSpell = milliseconds(250);
-// Freed memory beyond this goes back to the system.
+// Freed memory beyond this goes back to the system sooner.
 constexpr size_t kSpareBytes = size_t{128} << 20;
 
 }  // namespace
@@ -72,9 +73,8 @@ void Watchdog::Run() {
   for (int64_t tick = 1; !stop_.wait_for(lock, kTick, [this] { return stopping_; }); ++tick) {
     if (tick % kTicksPerIdleCheck == 0) EndIdleCalls();
     const size_t uncounted = UncountedBytes();
-    if (tick % kTicksPerTrim == 0 && (uncounted > kSpareBytes || ShortOfMemory(uncounted))) {
-      malloc_trim(0);
-    }
+    const bool pressing = uncounted > kSpareBytes || ShortOfMemory(uncounted);
+    if (tick % (pressing ? kTicksPerPressingTrim : kTicksPerTrim) == 0) malloc_trim(0);
     const bool large_upload_possible =
         uncounted > std::max(host_.options.max_message_bytes, kLeastOversizedBytes) / 4;
     if (host_.calls.size() == 0 || !(large_upload_possible || ShortOfMemory(uncounted))) {

@@ -74,7 +74,7 @@ class Relay:
     async def _serve(
         self, from_client: asyncio.StreamReader, to_client: asyncio.StreamWriter
     ) -> None:
-        ends = [to_client]
+        ends, forwarders = [to_client], ()
         with suppress(OSError, EOFError, asyncio.CancelledError):
             from_server, to_server = await asyncio.open_connection("127.0.0.1", self.port)
             ends.append(to_server)
@@ -84,6 +84,8 @@ class Relay:
                 asyncio.create_task(self._forward("replies", from_server, to_client)),
             )
             await asyncio.wait(forwarders, return_when=asyncio.FIRST_COMPLETED)
+        for forwarder in forwarders:
+            forwarder.cancel()
         for end in ends:
             if self._action == "reset" and not end.is_closing():
                 reset_on_close(end.get_extra_info("socket"))

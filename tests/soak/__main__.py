@@ -85,9 +85,9 @@ def run_load(server: Server, options: argparse.Namespace) -> tuple[Counter, list
 
 def print_trends(trends: Sequence[flatness.Trend]) -> None:
     columns = "first third", "middle third", "last third", "peak", "allowance"
-    print(f"\n{'median of':<18}" + "".join(f"{column:>14}" for column in columns))
+    print(f"\n{'floor of':<18}" + "".join(f"{column:>14}" for column in columns))
     for trend in trends:
-        figures = *trend.medians, trend.peak, flatness.ALLOWANCES[trend.name]
+        figures = *trend.floors, trend.peak, flatness.ALLOWANCES[trend.name]
         row = "".join(f"{figure:>14.1f}" for figure in figures)
         print(f"{trend.name:<18}{row}  {'flat' if trend.flat else 'GROWS'}")
 

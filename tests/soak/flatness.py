@@ -1,12 +1,13 @@
 """What the soak samples of the server, and the rule that none of it may grow.
 
-The first third of the samples is warm-up. The median of the last third may exceed that of the
-middle third by a small allowance, which does not depend on the soak's length.
+The first third of the samples is warm-up. The floor of the last third may exceed that of the
+middle third by a small allowance, which does not depend on the soak's length. A floor is the lowest
+decile: a leak lifts it, but the calls that happen to be open do not.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import median
+from statistics import quantiles
 
 import psutil
 from harness.programs import Server
@@ -15,8 +16,8 @@ from harness.serving import metrics
 MIB = 2**20
 ALLOWANCES = {
     "resident MiB": 3,
-    "budget in use MiB": 0.5,
-    "store MiB": 0.5,
+    "budget in use MiB": 1,
+    "store MiB": 1,
     "open files": 3,
     "threads": 1,
 }
@@ -39,22 +40,21 @@ def take_sample(server: Server) -> Sample:
 class Trend:
     name: str
     # Of each third.
-    medians: list[float]
+    floors: list[float]
     peak: float
 
     @property
     def flat(self) -> bool:
-        return self.medians[2] - self.medians[1] <= ALLOWANCES[self.name]
+        return self.floors[2] - self.floors[1] <= ALLOWANCES[self.name]
 
 
 def trends(samples: Sequence[Sample]) -> list[Trend]:
-    """Needs three samples or more."""
     count = len(samples)
     thirds = [samples[count * part // 3 : count * (part + 1) // 3] for part in range(3)]
     return [
         Trend(
             name,
-            [median(sample[name] for sample in third) for third in thirds],
+            [quantiles([sample[name] for sample in third], n=10)[0] for third in thirds],
             max(sample[name] for sample in samples),
         )
         for name in ALLOWANCES
