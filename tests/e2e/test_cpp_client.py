@@ -4,11 +4,11 @@ import json
 import socket
 import subprocess
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from harness.models import GAUSSIAN, STICKY
+from harness import raw, sized
+from harness.models import GAUSSIAN
 from harness.programs import BIN, environment
 
 
@@ -45,28 +45,19 @@ def test_a_resumed_stream_gives_what_an_unbroken_one_does(start_server, tmp_path
 
 
 def test_a_stream_goes_on_after_its_reader_stalls_past_the_idle_timeout(start_server, tmp_path):
-    (tmp_path / "feed.json").write_text(json.dumps(STICKY))
-    server = start_server("--models", tmp_path, "--idle-timeout", "500ms")
-    command = [BIN / "viterbi", "--server", server.address, "decode", "feed", "-", "--filtered"]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-
-    def feed():
-        steps = 0
-        with live.stdin:
-            while "IDLE_TIMEOUT" not in server.log:
-                steps += live.stdin.write(b"0\n" * 50_000) // 2
-        return steps
-
-    with (
-        ThreadPoolExecutor() as pool,
-        subprocess.Popen(command, env=environment(), **pipes) as live,
-    ):
-        fed = pool.submit(feed)
-        # The transport's windows decide whether the replies back up or the input dries up first.
-        server.wait_for_log("IDLE_TIMEOUT")
-        steps = [int(line.partition(b"\t")[0]) for line in live.stdout.readlines()[1:]]
+    server = start_server("--idle-timeout", "500ms")
+    states, steps = 256, 24_000
+    raw.register(server.stubs, "wide", sized.dense(states))
+    # All of the input fits in the server's window, while its 47 MiB of replies fit in nobody's.
+    (tmp_path / "steps").write_text("0\n" * steps)
+    command = [BIN / "viterbi", "--server", server.address, "decode", "wide", tmp_path / "steps"]
+    with subprocess.Popen(
+        [*command, "--filtered"], env=environment(), stdout=subprocess.PIPE
+    ) as live:
+        server.wait_for_log("left a reply unread")
+        rows = [line.partition(b"\t")[0] for line in live.stdout]
     assert live.returncode == 0
-    assert np.array_equal(steps, np.arange(fed.result()))
+    assert list(map(int, rows[1:])) == list(range(steps))
 
 
 def test_loopback_ignores_a_proxy(cli):
