@@ -190,7 +190,7 @@ def streams() -> Iterator[Case]:
     yield stream("chunks", 10, lambda chunks: chunked(model, chunks, 100_000), memory_power=0)
     yield stream("one chunk, steps", 500_000, partial(chunked, model, 1))
     yield stream(
-        "never merging, small chunks", 300, lambda chunks: chunked(NEVER_MERGING, chunks, 1000)
+        "never merging, small chunks", 1000, lambda chunks: chunked(NEVER_MERGING, chunks, 1000)
     )
     yield stream(
         "never merging, single steps", 1000, lambda chunks: chunked(NEVER_MERGING, chunks, 1)
