@@ -78,6 +78,12 @@ class ModelBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Mode
       return true;
     }
     if (kind_ != FieldKind::kGroup) return Unexpected("an object");
+    const auto* oneof = field_->real_containing_oneof();
+    if (oneof != nullptr && reflection().HasOneof(message(), oneof)) {
+      return Fail(absl::StrFormat("%s and %s are given; keep only one %s field",
+                                  reflection().GetOneofFieldDescriptor(message(), oneof)->name(),
+                                  field_->name(), oneof->name()));
+    }
     groups_.push_back({reflection().MutableMessage(&message(), field_), FieldPath() + ".", {}});
     return true;
   }
@@ -176,11 +182,7 @@ class ModelBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Mode
     if (std::ranges::count(group.seen, field_) > 0) return Fail(FieldPath() + " is given twice");
     group.seen.push_back(field_);
     kind_ = KindOf(*field_);
-    const auto* oneof = field_->real_containing_oneof();
-    if (oneof == nullptr || !reflection().HasOneof(message(), oneof)) return true;
-    return Fail(absl::StrFormat("%s and %s are given; keep only one %s field",
-                                reflection().GetOneofFieldDescriptor(message(), oneof)->name(),
-                                field_->name(), oneof->name()));
+    return true;
   }
 
   // Bare or quoted. RapidJSON's own conversion is not exact, so it hands over the digits.

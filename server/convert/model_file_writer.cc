@@ -1,4 +1,3 @@
-#include <rapidjson/stringbuffer.h>
 #include <rapidjson/writer.h>
 
 #include <algorithm>
@@ -13,6 +12,15 @@
 
 namespace viterbi::convert {
 namespace {
+
+// An output stream for RapidJSON, whose own buffer does arithmetic on a null pointer.
+struct Appender {
+  using Ch = char;
+  void Put(char byte) { text += byte; }
+  void Flush() {}
+
+  std::string& text;
+};
 
 // Lays a model out as people write one: a field, or a row of a table, per line.
 class FileWriter {
@@ -95,10 +103,8 @@ class FileWriter {
   absl::Status WriteName(const std::string& name) {
     constexpr size_t kLongestEscape = 6;
     VITERBI_RETURN_IF_ERROR(MakeRoom(name.size() * kLongestEscape));
-    rapidjson::StringBuffer buffer;
-    rapidjson::Writer<rapidjson::StringBuffer> writer(buffer);
-    writer.String(name.data(), name.size());
-    text_.append(buffer.GetString(), buffer.GetSize());
+    Appender appender{text_};
+    rapidjson::Writer<Appender>(appender).String(name.data(), name.size());
     return absl::OkStatus();
   }
 

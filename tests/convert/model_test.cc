@@ -216,7 +216,7 @@ TEST(ModelFile, NamesTheLineColumnAndCauseOfAFault) {
 TEST(ModelFile, ReadsTheSameHoweverItWasSaved) {
   const std::string clean = R"({"log_initial": [-Infinity, 1], "scores": {"scale": "LOG"}})";
   const std::string saved =
-      "\xef\xbb\xbf{\r\n\t\"scores\": {\"scale\": \"log\"}, \"states\": null,\r\n"
+      "\xef\xbb\xbf{\r\n\t\"scores\": {\"scale\": \"log\"}, \"gamma\": null,\r\n"
       "\"logInitial\": [\"-Infinity\", 10E-1]}\r\n";
   EXPECT_EQ(Parsed(saved).DebugString(), Parsed(clean).DebugString());
 }
