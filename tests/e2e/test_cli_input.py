@@ -162,6 +162,8 @@ READINGS = [
     ("level", "v\r\r\n1\r\r\n0\r\r\n", [], [[1, 0]]),
     ("level", "\n1\n0\n\n", [], [[1, 0]]),
     ("level", npy([1, -9]), ["--missing-values", "-9"], [[1, None]]),
+    ("level", npy(np.float32([1, -999.9])), ["--missing-values", "-999.9"], [[1, None]]),
+    ("level", npy(np.float16([1, -9999])), ["--missing-values", "-9999"], [[1, None]]),
     # Symbols
     ("words", "walk\nstay in\nNA\ncafe\u0301\n", [], [[0, 2, None, 3]]),
     ("words", "walk shop walk", [], [[0, 1, 0]]),

@@ -96,6 +96,15 @@ double HalfToDouble(int bits) {
   return (bits >> 15) != 0 ? -size : size;
 }
 
+// What a file of this type holds for `number`: -999.9 is another number as a float32.
+double AsStored(double number, const NpyHeader& header) {
+  if (!header.half && header.type != v1::ELEMENT_TYPE_FLOAT32) return number;
+  const int digits = header.half ? 11 : 24;
+  int exponent = 0;
+  const double fraction = std::frexp(number, &exponent);
+  return std::ldexp(std::rint(std::ldexp(fraction, digits)), exponent - digits);
+}
+
 // One axis of sequences × steps × columns.
 struct Axis {
   int64_t length = 1;
@@ -122,7 +131,8 @@ class NpyReader final : public Reader {
     takes_rows_whole_ = in_step_order_ && std::ssize(chosen_) == columns_.length &&
                         std::ranges::adjacent_find(chosen_, std::greater_equal()) == chosen_.end();
     for (const std::string& text : setup.options.missing_values) {
-      if (const auto number = ParsePlainNumber(text)) missing_.push_back(*number);
+      if (const auto number = ParsePlainNumber(text))
+        missing_.push_back(AsStored(*number, header_));
     }
   }
 
