@@ -88,8 +88,15 @@ absl::StatusOr<std::vector<int32_t>> States(const v1::Path& path) {
   if (!path.names().empty() || !path.runs().empty()) {
     return absl::InvalidArgumentError("the path holds names or runs; ask for INDICES or PACKED");
   }
-  if (path.has_packed()) return Elements<int32_t>(path.packed());
-  return std::vector<int32_t>(path.states().begin(), path.states().end());
+  if (!path.has_packed()) return std::vector<int32_t>(path.states().begin(), path.states().end());
+  const v1::Array& array = path.packed();
+  const bool indices = array.type() == v1::ELEMENT_TYPE_UINT8 ||
+                       array.type() == v1::ELEMENT_TYPE_UINT16 ||
+                       array.type() == v1::ELEMENT_TYPE_UINT32;
+  if (!array.values().empty() || (!indices && !array.packed().empty())) {
+    return absl::InvalidArgumentError("a packed path must be of uint8, uint16 or uint32");
+  }
+  return Elements<int32_t>(array);
 }
 
 int64_t StepCount(const v1::Observations& observations) {

@@ -148,7 +148,7 @@ class EchoDecoder {
         if (score) reply.set_log_probability(*score);
       } else {
         const int32_t state = unsettled_.front() * (constrained_.contains(settled_++) ? -1 : 1);
-        *reply.mutable_path()->mutable_packed() = Pack(std::vector{state});
+        *reply.mutable_path()->mutable_packed() = Pack(std::vector<uint32_t>(1, state));
         unsettled_.pop_front();
       }
       pipe_.Write(reply);

@@ -41,6 +41,9 @@ TEST(Arrays, StatesAreNotReadFromNames) {
   v1::Path path;
   path.add_names("Rainy");
   EXPECT_FALSE(States(path).ok());
+  path.clear_names();
+  *path.mutable_packed() = Pack(std::vector{1e300});
+  EXPECT_FALSE(States(path).ok());
 }
 
 TEST(Arrays, SlicesByStepInEveryForm) {
