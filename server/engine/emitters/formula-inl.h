@@ -102,9 +102,10 @@ class FormulaEmitter : public Emitter {
   }
 
   // Returns the derived numbers, laid out like the values: `width` steps side by side.
-  double* DeriveAll(const EmissionBlock& block, int width) const {
+  const double* DeriveAll(const EmissionBlock& block, int width) const {
+    // Never read. The scratch may be null, to which no lane may be added.
+    if (derived_count_ == 0) return block.values;
     double* derived = block.scratch + family().temporary_vectors(block.any_missing) * kGroup;
-    if (derived_count_ == 0) return derived;
     for (int i = 0; i < block.count; ++i) {
       for (int lane = 0; lane < width; ++lane) {
         family().Derive({block.values + i * columns() * width + lane, width},
