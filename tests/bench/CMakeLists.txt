@@ -1,1 +1,3 @@
-viterbi_add_folders()
+if(NOT VITERBI_SANITIZER)
+  viterbi_add_folders()
+endif()

@@ -1,0 +1,25 @@
+add_library(fuzz_support STATIC drive.cc problem.cc)
+target_link_libraries(fuzz_support PUBLIC viterbi_cli viterbi_convert hwy::hwy)
+add_library(fuzz_replay OBJECT replay.cc)
+target_include_directories(fuzz_replay PRIVATE ${PROJECT_SOURCE_DIR})
+if(NOT VITERBI_SANITIZER)
+  # Optimising test code takes longer than running it.
+  target_compile_options(fuzz_support PUBLIC -O0)
+endif()
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_fuzzer.cc)
+list(TRANSFORM sources REPLACE "_fuzzer.cc$" "" OUTPUT_VARIABLE names)
+foreach(name IN LISTS names)
+  add_library(${name}_check OBJECT ${name}_fuzzer.cc)
+  target_link_libraries(${name}_check PUBLIC fuzz_support)
+
+  add_executable(${name}_replay)
+  target_link_libraries(${name}_replay PRIVATE ${name}_check fuzz_replay)
+  add_test(NAME ${name}_replay COMMAND ${name}_replay ${CMAKE_CURRENT_SOURCE_DIR}/seeds/${name})
+
+  if(VITERBI_SANITIZER STREQUAL address)
+    add_executable(${name}_fuzzer)
+    target_link_libraries(${name}_fuzzer PRIVATE ${name}_check -fsanitize=fuzzer)
+  endif()
+endforeach()
