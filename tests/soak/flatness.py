@@ -19,7 +19,8 @@ ALLOWANCES = {
     "budget in use MiB": 1,
     "store MiB": 1,
     "open files": 3,
-    "threads": 1,
+    # gRPC adds threads on demand, up to this many.
+    "threads": 2 * psutil.cpu_count(),
 }
 Sample = dict[str, float]
 
