@@ -33,7 +33,7 @@ def assert_limit(error, reason, text, retryable):
     assert text in error.message
 
 
-def test_promise_5_bounded(start_server):
+def test_bounded_calls_are_refused_and_others_unharmed(start_server):
     flags = "--workers 1 --max-queue 1 --max-streams 2 --max-models 3 --max-states 512"
     flags += " --max-message-size 4MiB --max-stream-memory 256KiB --max-memory 200MiB"
     server = with_sticky(capped(start_server(*flags.split(), *METRICS), 200 * MIB))

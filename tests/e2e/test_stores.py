@@ -23,7 +23,7 @@ def code_of(call, *arguments):
     return grpc.StatusCode.OK
 
 
-def test_promise_6_registered_is_kept_through_a_crash(start_server):
+def test_registered_is_kept_through_a_crash(start_server):
     # An empty variable counts as unset, so this is the default store.
     server = start_server(env={"VITERBI_STORE": ""})
     client = Client(server.address)
@@ -37,7 +37,7 @@ def test_promise_6_registered_is_kept_through_a_crash(start_server):
 
 
 @pytest.mark.parametrize("schema", [1])
-def test_promise_6_registered_is_kept_through_an_upgrade(start_server, tmp_path, schema):
+def test_registered_is_kept_through_an_upgrade(start_server, tmp_path, schema):
     store = shutil.copy(FIXTURES / f"schema-{schema}.db", tmp_path)
     client = Client(start_server("--store", store).address)
     expected = json.loads((FIXTURES / f"schema-{schema}.json").read_text())
