@@ -101,14 +101,14 @@ class LayeredRegistry : public Registry {
       VITERBI_ASSIGN_OR_RETURN(parsed, convert::ParseModelFile(request.model_file(), memory));
     }
     const v1::Model& message = request.has_model() ? request.model() : parsed;
-    VITERBI_ASSIGN_OR_RETURN(auto model,
-                             CompileModel(request.name(), message, options_.limits, scratch));
     const size_t bytes = message.ByteSizeLong();
     if (bytes > INT32_MAX) {
       return engine::WithReason(
           absl::InvalidArgumentError("the model's message would exceed 2 GiB; use edges"),
           "BAD_MODEL");
     }
+    VITERBI_ASSIGN_OR_RETURN(auto model,
+                             CompileModel(request.name(), message, options_.limits, scratch));
     VITERBI_RETURN_IF_ERROR(memory.Grow(bytes));
     std::string content = message.SerializeAsString();
     // The model outlives the call.

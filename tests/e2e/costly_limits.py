@@ -1,12 +1,17 @@
 """Limits at their default values, which take gigabytes or minutes. scripts/limits runs these."""
 
+import asyncio
 import json
 import resource
+import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import numpy as np
 import pytest
+from grpc_health.v1.health_pb2 import HealthCheckRequest
+from grpc_health.v1.health_pb2_grpc import HealthStub
 from harness import raw, sized
 from harness.caps import DEADLINE, GIB, MIB, capped, cost
 from harness.climbing import assert_registering_keeps_to_the_budget
@@ -92,6 +97,13 @@ def test_a_reply_may_hold_2_gib(start_server):
     assert 2 * GIB - 8 * states < len(filtered(most)) < 2 * GIB
 
 
+def test_a_model_file_whose_message_would_pass_2_gib_is_refused(start_server):
+    server = capped(start_server("--max-memory", 8 * GIB, "--max-message-size", GIB), 8 * GIB)
+    text = '{"categorical": {"log_weights": [[' + "0," * (2 * GIB // 8 - 1) + "0]]}}"
+    request = proto.RegisterModelRequest(name="m", model_file=text)
+    assert "2 GiB" in failure(server.stubs.RegisterModel, request, timeout=240).message
+
+
 def test_the_store_may_hold_a_hundred_thousand_versions(roomy):
     request = sized.registration("m", STICKY)
     for index in range(100_000 - 1):
@@ -114,6 +126,29 @@ def test_twenty_thousand_streams_may_be_open(roomy):
         error = failure(OpenStream(roomy.stubs).read)
     assert "20000 open streams (--max-streams)" in error.message
     assert crowd.result() == 0
+
+
+def test_ten_thousand_health_checks_may_be_open(roomy):
+    health = HealthStub(roomy.channel())
+
+    async def crowd():
+        # Calls that have yet to send their request. Without asyncio, each would take a thread.
+        options = [("grpc.enable_http_proxy", 0)]
+        async with grpc.aio.insecure_channel(roomy.address, options) as channel:
+            check = channel.stream_unary("/grpc.health.v1.Health/Check")
+            calls = [check() for _ in range(10_000)]
+            await asyncio.to_thread(wait_for_metric, roomy, "viterbi_calls_in_flight", len(calls))
+            return failure(health.Check, HealthCheckRequest())
+
+    assert "10000 health checks" in asyncio.run(crowd()).message
+
+
+def test_a_connection_that_never_speaks_is_closed(roomy):
+    with socket.create_connection(("127.0.0.1", roomy.port), timeout=DEADLINE) as silent:
+        start = time.monotonic()
+        while silent.recv(4096):
+            pass
+    assert time.monotonic() - start > 19
 
 
 def test_128_calls_a_worker_may_queue(roomy):

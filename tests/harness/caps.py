@@ -1,5 +1,6 @@
 """Caps a server's memory and time, and measures what a call costs it."""
 
+import os
 import re
 import resource
 import time
@@ -23,7 +24,7 @@ def _status_bytes(server: Server, field: str) -> int:
 def capped(server: Server, budget: int, cpu_seconds: int = 120) -> Server:
     """The kernel then ends the server if it maps over twice `budget`, or computes for too long."""
     if not SANITIZED:
-        stacks_of_later_threads = 128 * MIB
+        stacks_of_later_threads = (2 * len(os.sched_getaffinity(0)) + 16) * 8 * MIB
         data = _status_bytes(server, "VmData") + 2 * budget + stacks_of_later_threads
         resource.prlimit(server.process.pid, resource.RLIMIT_DATA, (data, data))
         resource.prlimit(server.process.pid, resource.RLIMIT_CPU, (cpu_seconds, cpu_seconds + 1))
