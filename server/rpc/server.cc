@@ -107,7 +107,8 @@ absl::Status OpenRegistry(Host& host) {
   VITERBI_ASSIGN_OR_RETURN(host.registry, registry::Registry::Open(options));
   host.budget.set_reclaim([&registry = *host.registry](size_t bytes) {
     // Evicting in vain would only make the next callers wait for the store.
-    if (std::cmp_greater_equal(registry.stats().loaded_bytes, bytes)) registry.Evict(bytes);
+    return std::cmp_greater_equal(registry.stats().loaded_bytes, bytes) &&
+           registry.Evict(bytes) >= bytes;
   });
   return absl::OkStatus();
 }

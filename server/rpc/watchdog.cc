@@ -171,8 +171,16 @@ void Watchdog::RefuseOversized(std::vector<Upload>& uploads) {
   });
 }
 
+bool Watchdog::UnloadIdleModels() {
+  const size_t needed = host_.budget.used() + 2 * UncountedBytes();
+  if (needed <= host_.budget.limit()) return true;
+  if (!host_.budget.Reclaim(needed - host_.budget.limit())) return false;
+  malloc_trim(0);
+  return true;
+}
+
 void Watchdog::MakeRoom(std::vector<Upload> uploads) {
-  if (uploads.empty()) return;
+  if (uploads.empty() || UnloadIdleModels()) return;
   const auto over_budget = [this] {
     return scheduler::ResidentBytes() > baseline_bytes_ + host_.budget.limit();
   };

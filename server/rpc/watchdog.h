@@ -20,9 +20,9 @@ namespace viterbi::rpc {
 //
 // gRPC collects a whole message before it tells anyone the size, so that memory cannot be reserved.
 // Instead the watchdog measures the process. When memory that is not counted takes more than half
-// of what the budget has left, it refuses calls that are in the middle of an upload. It also ends
-// an upload that has plainly passed --max-message-size, which it can tell if no other call shares
-// the connection.
+// of what the budget has left, it unloads idle models, or else refuses calls in mid-upload. It also
+// ends an upload that has plainly passed --max-message-size, which it can tell if no other call
+// shares the connection.
 class Watchdog {
  public:
   Watchdog(Host& host, Listener& listener);
@@ -50,6 +50,8 @@ class Watchdog {
   size_t UncountedBytes() const;
   std::vector<Upload> FindUploads();
   void RefuseOversized(std::vector<Upload>& uploads);
+  // False if that cannot end the shortage of memory.
+  bool UnloadIdleModels();
   void MakeRoom(std::vector<Upload> uploads);
 
   Host& host_;

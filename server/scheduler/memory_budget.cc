@@ -4,7 +4,7 @@
 
 namespace viterbi::scheduler {
 
-void MemoryBudget::set_reclaim(std::function<void(size_t)> reclaim) {
+void MemoryBudget::set_reclaim(std::function<bool(size_t)> reclaim) {
   const std::lock_guard lock(mutex_);
   reclaim_ = std::move(reclaim);
 }
@@ -12,11 +12,16 @@ void MemoryBudget::set_reclaim(std::function<void(size_t)> reclaim) {
 bool MemoryBudget::TryTake(size_t bytes, size_t held) {
   if (!CouldEverTake(bytes, held)) return false;
   const size_t limit = LimitFor(held + bytes);
-  const size_t lacking = TakeWithin(bytes, limit);
-  if (lacking == 0) return true;
+  // Others may be quicker to take what has been reclaimed.
+  while (const size_t lacking = TakeWithin(bytes, limit)) {
+    if (!Reclaim(lacking)) return TakeWithin(bytes, limit) == 0;
+  }
+  return true;
+}
+
+bool MemoryBudget::Reclaim(size_t bytes) {
   const std::lock_guard lock(mutex_);
-  if (reclaim_) reclaim_(lacking);
-  return TakeWithin(bytes, limit) == 0;
+  return reclaim_ && reclaim_(bytes);
 }
 
 size_t MemoryBudget::TakeWithin(size_t bytes, size_t limit) {

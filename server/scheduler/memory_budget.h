@@ -16,12 +16,16 @@ class MemoryBudget {
 
   explicit MemoryBudget(size_t limit) : limit_(limit) {}
 
-  // `reclaim` is asked to free that many bytes before a taker is refused. It must take none.
-  void set_reclaim(std::function<void(size_t bytes)> reclaim);
+  // `reclaim` is asked to free that many bytes before a taker is refused, and says whether it did.
+  // It must take none.
+  void set_reclaim(std::function<bool(size_t bytes)> reclaim);
 
   // Takes `bytes` more for one who already has `held`, or takes nothing and returns false.
   bool TryTake(size_t bytes, size_t held);
   void GiveBack(size_t bytes) { used_ -= bytes; }
+
+  // Asks for `bytes` to be freed, and returns whether they were.
+  bool Reclaim(size_t bytes);
 
   // Whether TryTake would succeed if nobody else held anything.
   bool CouldEverTake(size_t bytes, size_t held) const {
@@ -42,7 +46,7 @@ class MemoryBudget {
   std::atomic<size_t> used_ = 0;
   // Guards `reclaim_`, and calls to it.
   std::mutex mutex_;
-  std::function<void(size_t)> reclaim_;
+  std::function<bool(size_t)> reclaim_;
 };
 
 }  // namespace viterbi::scheduler

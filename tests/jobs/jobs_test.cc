@@ -183,7 +183,10 @@ TEST_F(Jobs, ModelsThatFillTheBudgetMakeRoomForAnother) {
   MemoryAccount models(budget_, MemoryAccount::Holder::kModels);
   ASSERT_EQ(models.Take(200 * kMiB), absl::OkStatus());
   EXPECT_EQ(engine::ReasonOf(models.Take(100 * kMiB)), "TOO_LARGE_FOR_MEMORY");
-  budget_.set_reclaim([&](size_t bytes) { models.GiveBack(bytes); });
+  budget_.set_reclaim([&](size_t bytes) {
+    models.GiveBack(bytes);
+    return true;
+  });
   EXPECT_EQ(models.Take(100 * kMiB), absl::OkStatus());
   models.GiveBack(models.bytes());
 }

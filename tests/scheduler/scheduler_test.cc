@@ -191,11 +191,24 @@ TEST(MemoryBudget, ReclaimsWhatIsLackingButNotForAHopelessTaker) {
   budget.set_reclaim([&](size_t bytes) {
     asked.push_back(bytes);
     budget.GiveBack(bytes);
+    return true;
   });
   EXPECT_TRUE(budget.TryTake(900, 0));
   EXPECT_FALSE(budget.TryTake(1001, 0));
   EXPECT_TRUE(budget.TryTake(300, 0));
   EXPECT_EQ(asked, std::vector<size_t>{200});
+}
+
+TEST(MemoryBudget, ReclaimsAgainIfAnotherTakerWasQuicker) {
+  MemoryBudget budget(1000);
+  int reclaims = 0;
+  budget.set_reclaim([&](size_t bytes) {
+    budget.GiveBack(bytes);
+    return ++reclaims > 1 || budget.TryTake(bytes, 0);
+  });
+  EXPECT_TRUE(budget.TryTake(1000, 0));
+  EXPECT_TRUE(budget.TryTake(300, 0));
+  EXPECT_EQ(reclaims, 2);
 }
 
 TEST(Gate, APassHoldsItsPlaceUntilItIsDropped) {
