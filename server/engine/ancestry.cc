@@ -7,6 +7,9 @@ namespace viterbi::engine {
 namespace {
 
 constexpr int kNone = -1;
+// A walk this long leaves a shortcut, or a stream that never merges would cross its whole window
+// after each chunk.
+constexpr size_t kSegmentsPerRoots = 32;
 
 }  // namespace
 
@@ -74,7 +77,8 @@ Task Ancestry::FindMerge(int64_t floor, bool thorough, std::optional<Node>& merg
 
 Task Ancestry::Walk(int64_t floor, bool may_recompute) {
   step_ = trellis_.end() - 1;
-  for (size_t index = trellis_.segment_count(); states_.size() > 1 && step_ > floor;) {
+  size_t index = trellis_.segment_count();
+  while (states_.size() > 1 && step_ > floor && !RootsDiffer(trellis_.segment(index - 1), floor)) {
     Trellis::Segment& segment = trellis_.segment(--index);
     const int64_t stop = std::max(segment.first - 1, floor);
     if (CrossByNotes(segment, stop)) {
@@ -89,6 +93,46 @@ Task Ancestry::Walk(int64_t floor, bool may_recompute) {
     co_await CrossByRecords(segment, stop);
   }
   outcome_ = states_.size() == 1 ? Outcome::kMerged : Outcome::kApart;
+  if (outcome_ == Outcome::kApart && trellis_.segment_count() - index >= kSegmentsPerRoots) {
+    co_await NoteRoots(index, floor);
+  }
+}
+
+bool Ancestry::RootsDiffer(const Trellis::Segment& segment, int64_t floor) const {
+  if (segment.roots_step != floor) return false;
+  StateId seen = kNone;
+  for (const StateId state : states_) {
+    const StateId root = segment.roots[state];
+    if (root == kNone) continue;
+    if (seen != kNone && root != seen) return true;
+    seen = root;
+  }
+  return false;
+}
+
+Task Ancestry::NoteRoots(size_t first, int64_t floor) {
+  const int count = transitions_.states();
+  std::vector<StateId>& roots = entered_with_;
+  roots.resize(count);
+  if (step_ == floor) {
+    std::iota(roots.begin(), roots.end(), 0);
+  } else {
+    std::copy_n(trellis_.segment(first - 1).roots.data(), count, roots.begin());
+  }
+  // Only the last segment can be unfinished, and the walk has left notes on all others.
+  size_t last = trellis_.segment_count() - 1;
+  if (!trellis_.segment(last).full()) --last;
+  Trellis::Segment& noted = trellis_.segment(last);
+  co_await noted.roots.Fit(count);
+  for (size_t index = first; index <= last; ++index) {
+    const StateId* ancestors = trellis_.segment(index).ancestors.data();
+    for (StateId state = 0; state < count; ++state) {
+      noted.roots[state] = ancestors[state] == kNone ? kNone : roots[ancestors[state]];
+    }
+    std::copy_n(noted.roots.data(), count, roots.begin());
+    co_await pace_.Spend(10.0 + count);
+  }
+  noted.roots_step = floor;
 }
 
 bool Ancestry::CrossByNotes(const Trellis::Segment& segment, int64_t stop) {

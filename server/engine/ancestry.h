@@ -38,6 +38,10 @@ class Ancestry {
   // Crosses a segment by its notes, unless they lack a state or the paths merge inside it.
   bool CrossByNotes(const Trellis::Segment& segment, int64_t stop);
   Task CrossByRecords(Trellis::Segment& segment, int64_t stop);
+  // Whether the notes show that two of states_, at the segment's last step, are apart at `floor`.
+  bool RootsDiffer(const Trellis::Segment& segment, int64_t floor) const;
+  // Chains the notes of the segments from `first` on into the roots of the last full one.
+  Task NoteRoots(size_t first, int64_t floor);
   // Removes the repeats from `states`, and sets moved_to_ to each entry's new place.
   bool Deduplicate(std::vector<StateId>& states);
 

@@ -58,7 +58,7 @@ absl::Status Trellis::Open(int64_t expected_end) {
   segment->first = end_;
   segment->steps = 0;
   segment->capacity = CapacityFor(expected_end);
-  segment->ancestors_step = -1;
+  segment->ancestors_step = segment->roots_step = -1;
   const size_t bytes = segment->capacity * record_bytes_;
   while (options_.may_evict && resident_bytes_ + bytes > options_.bytes &&
          evicted_count_ + 1 < segments_.size()) {

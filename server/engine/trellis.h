@@ -19,7 +19,8 @@ inline constexpr size_t kTrellisBytes = size_t{24} << 20;
 class Trellis {
  public:
   struct Segment {
-    explicit Segment(MemoryMeter* meter) : start_row(meter), records(meter), ancestors(meter) {}
+    explicit Segment(MemoryMeter* meter)
+        : start_row(meter), records(meter), ancestors(meter), roots(meter) {}
 
     int64_t end() const { return first + steps; }
     bool full() const { return steps == capacity; }
@@ -33,6 +34,9 @@ class Trellis {
     // Ancestry's notes: for each state at the last step, its ancestor at `ancestors_step`.
     Buffer<StateId> ancestors;
     int64_t ancestors_step = -1;
+    // The same for the earliest unsettled step. Few segments have these.
+    Buffer<StateId> roots;
+    int64_t roots_step = -1;
   };
 
   struct Options {

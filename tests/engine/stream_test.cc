@@ -53,6 +53,30 @@ TEST(Stream, SettledIsFinalAndComesAsSoonAsAllPathsAgree) {
   }
 }
 
+// The windows hold enough segments for Ancestry to leave shortcuts, which each death outdates.
+TEST(Stream, SettlesExactlyAsLongRivalsDieOneByOne) {
+  constexpr int kLifeSteps = 700, kDeaths = 3;
+  int seed = 0;
+  for (const int states : {4, 6, 34}) {
+    for (const int chunk_steps : {13, 150}) {
+      SCOPED_TRACE(testing::Message() << states << " states, seed " << ++seed);
+      Problem problem = MakeProblem({.states = states,
+                                     .steps = kLifeSteps * (kDeaths + 1),
+                                     .shape = Shape::kChain,
+                                     .seed = seed});
+      for (int state = 0; state < kDeaths; ++state) {
+        // Each takes over early in its predecessor's life, and outlives it.
+        problem.scores[(kLifeSteps * state + 50) * states + state + 1] = kImpossible;
+        for (int later = state + 2; later < states; ++later) {
+          problem.scores[(kLifeSteps * state + 50) * states + later] = kImpossible;
+        }
+        problem.scores[kLifeSteps * (state + 1) * states + state] = kImpossible;
+      }
+      ExpectExactSettling(problem, chunk_steps, {.trellis_bytes = 64});
+    }
+  }
+}
+
 // Two halves that never meet, until one dies long after their records were evicted.
 TEST(Stream, SettlesAcrossEvictedSegments) {
   int seed = 0;
