@@ -101,6 +101,23 @@ TEST(Sequence, RepeatableOverManySegmentsAndWorkers) {
   }
 }
 
+TEST(Sequence, APartIsRedoneIfItsGuessWasWrongInASingleState) {
+  constexpr int kStates = 33, kSteps = 30'000;
+  for (const int odd : {0, 17, kStates - 1}) {
+    Problem problem{.states = kStates,
+                    .initial = std::vector(kStates, 0.0),
+                    .transitions = std::vector(kStates * kStates, kImpossible),
+                    .final = std::vector(kStates, kImpossible),
+                    .scores = std::vector(kSteps * kStates, 0.0),
+                    .constraints = {}};
+    for (int state = 0; state < kStates; ++state) problem.transitions[state * (kStates + 1)] = 0;
+    problem.initial[odd] = -1;
+    problem.final[odd] = 0;
+    problem.scores[odd] = -2;
+    EXPECT_EQ(DecodeWhole(problem, {}, /*workers=*/2).value().best.log_probability, -3) << odd;
+  }
+}
+
 TEST(Sequence, EdgesAndMatrixGiveTheSamePath) {
   const Problem problem = MakeProblem({.states = 70, .steps = 99, .shape = Shape::kShifts});
   std::vector<Edge> edges;

@@ -238,6 +238,19 @@ TEST(Stream, MemoryFollowsTheUnsettledWindow) {
   }
 }
 
+TEST(Stream, ConstraintsOnSettledStepsAreFreed) {
+  const Problem problem = MakeProblem({.states = 2, .steps = 10});
+  CountingMeter meter;
+  StreamDecoder decoder(problem.Compile(), {}, &meter);
+  StreamUpdate joined;
+  for (int64_t step = 0; step < 10'000; step += 10) {
+    ASSERT_TRUE(decoder.Constrain({{{step, step + 2}, {0}}, {{step + 1, step + 4}, {0, 1}}}).ok());
+    decoder.Push(problem.view());
+    ASSERT_TRUE(Drain(decoder, joined).ok());
+  }
+  EXPECT_LT(meter.peak(), 16 << 10);
+}
+
 TEST(Stream, AResumedStreamEqualsAnUnbrokenOne) {
   for (int seed = 0; seed < 36; ++seed) {
     const Problem problem = MakeProblem({.states = std::array{2, 12, 34, 3}[seed % 4],

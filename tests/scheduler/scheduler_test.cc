@@ -96,6 +96,67 @@ TEST(Work, ShortJobsEndInTheOrderInWhichTheyCame) {
   EXPECT_EQ(order, (std::vector<int>{0, 1, 2}));
 }
 
+// Each slice is used up, so it queues again whenever others wait.
+template <class Step>
+Task<> WhileTrue(Step step, Work& work) {
+  do {
+    VITERBI_CO_RETURN_IF_ERROR(co_await work.NextSlice());
+    std::this_thread::sleep_for(2 * WorkerPool::kSlice);
+  } while (step());
+  co_return absl::OkStatus();
+}
+
+TEST(Work, OldWorkTakesTurnsWithYoung) {
+  WorkerPool pool(1, 0);
+  Work first(pool);
+  Work second(pool);
+  Work young(pool);
+  // The one worker alone touches these until all has ended.
+  std::vector<int> old_slices(2);
+  std::vector<int> old_slices_seen;
+  std::latch aged(2);
+  const auto old = [&](int id) {
+    return [&, id] {
+      const bool contended = old_slices[0] > 0 && old_slices[1] > 0;
+      if ((contended || old_slices[id] == 0) && ++old_slices[id] == 50) aged.count_down();
+      return old_slices_seen.size() < 20;
+    };
+  };
+  auto first_ended = FutureOf(WhileTrue(old(0), first));
+  auto second_ended = FutureOf(WhileTrue(old(1), second));
+  aged.wait();
+  const auto look = [&] {
+    old_slices_seen.push_back(old_slices[0] + old_slices[1]);
+    return old_slices_seen.size() < 20;
+  };
+  EXPECT_TRUE(FutureOf(WhileTrue(look, young)).get().ok());
+  EXPECT_TRUE(first_ended.get().ok() && second_ended.get().ok());
+  EXPECT_EQ(old_slices_seen[19] - old_slices_seen[9], 10);
+}
+
+Task<> HoldThenBlock(std::latch& go_on, std::latch& release, Work& work) {
+  VITERBI_CO_RETURN_IF_ERROR(co_await work.NextSlice());
+  go_on.wait();
+  co_return co_await BlockUntil(release, work);
+}
+
+TEST(Work, WorkThatGoesOnToBlockHandsItsWorkerToTheNext) {
+  WorkerPool pool(1, 1);
+  std::latch go_on(1);
+  std::latch release(1);
+  Work first(pool);
+  Work second(pool);
+  auto blocked = FutureOf(HoldThenBlock(go_on, release, first));
+  auto waiting = FutureOf(ThreadOfNextSlice(second));
+  // The spare thread falls asleep, so that it has to be woken.
+  std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  go_on.count_down();
+  EXPECT_EQ(waiting.wait_for(std::chrono::seconds(30)), std::future_status::ready);
+  release.count_down();
+  waiting.wait();
+  EXPECT_TRUE(blocked.get().ok());
+}
+
 TEST(Work, TinyWorkStaysOnItsThreadUntilItNeedsAWorker) {
   WorkerPool pool(1, 1);
   Work work(pool);
