@@ -1,5 +1,6 @@
 // Registers a model and decodes with it. A path has the score that it is said to have, obeys the
-// constraints, and is the same in a stream; probabilities sum to 1; all memory is given back.
+// constraints, and is the same in a stream or a batch; probabilities sum to 1; all memory is given
+// back.
 
 #include <algorithm>
 #include <cmath>
@@ -7,6 +8,7 @@
 
 #include "hwy/targets.h"
 #include "server/convert/result_writer.h"
+#include "server/engine/abreast.h"
 #include "tests/fuzz/drive.h"
 
 namespace viterbi::fuzz {
@@ -139,6 +141,34 @@ void CheckReply(const Problem& problem, const Checked& checked,
   REQUIRE(steps == checked.view().steps);
 }
 
+// Cuts the input into a batch of `count` sequences of one length.
+void CheckBatch(const Checked& problem, int count, Meter& meter) {
+  const engine::Model& model = *problem.model.engine;
+  const int64_t length =
+      std::min<int64_t>(problem.view().steps / count, engine::Abreast::MaxSteps(model));
+  if (length == 0) return;
+  const std::vector<int64_t> lengths(count, length);
+  std::vector<int64_t> first_steps;
+  std::vector<int32_t> group;
+  for (int index = 0; index < count; ++index) {
+    first_steps.push_back(index * length);
+    group.push_back(index);
+  }
+  Path states(count * length);
+  std::vector<double> scores(count);
+  engine::Abreast abreast(model, {problem.view(), lengths, first_steps, states, scores}, &meter);
+  if (!abreast.Decode(group)) return;
+
+  engine::SequenceDecoder alone(problem.model.engine, {});
+  for (const int32_t index : group) {
+    REQUIRE(alone.Start(problem.view().Slice(first_steps[index], length)).ok() &&
+            RunToEnd(alone).ok());
+    const ScoredPath& best = alone.result().best;
+    REQUIRE(best.log_probability == scores[index]);
+    REQUIRE(std::ranges::equal(best.states, std::span(states).subspan(first_steps[index], length)));
+  }
+}
+
 absl::StatusOr<ScoredPath> DecodeInChunks(const Checked& problem,
                                           const engine::StreamOptions& options, int chunk_steps,
                                           Meter& meter) {
@@ -164,6 +194,7 @@ void Check(Choices choices) {
 
   const Checked checked(problem, meter);
   if (!Succeeded(checked.status)) return;
+  if (choices.OneIn(3)) CheckBatch(checked, 4 + choices.Below(5), meter);
   const auto whole = DecodeWhole(checked, workers, meter);
   const auto streamed = DecodeInChunks(checked, options, chunk_steps, meter);
   const bool both = Succeeded(whole.status()) + Succeeded(streamed.status()) == 2;
