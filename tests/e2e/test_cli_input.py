@@ -353,3 +353,24 @@ def test_long_and_short_sequences_keep_their_order_across_buffers(decode, form):
     }[form]
     text = "".join(start + glue.join(letters[s] for s in steps) + end for steps in sequences)
     assert paths(decode(model, text, *flags)) == sequences
+
+
+def test_a_blank_line_above_a_spreadsheets_lone_column_could_be_a_cell(decode):
+    done = decode("level", "\n1\n0\n", file="data.csv", check=False)
+    assert done.returncode != 0
+    assert "line 1: in a table of one column" in done.stderr
+    done = decode("level", "\n1\n0\n", "--blank-lines", "missing", file="data.csv")
+    assert paths(done) == [[None, 1, 0]]
+
+
+@pytest.mark.parametrize("good", [1, 150_000])
+@pytest.mark.parametrize(
+    ("model", "start", "step"),
+    [("indices", "", "0 "), ("indices", "", "0\n"), ("dna", ">r\n", "A"), ("letters", "", "a")],
+)
+def test_a_value_that_cannot_be_read_is_named_by_step_and_line(decode, model, start, step, good):
+    done = decode(model, start + step * good + "7\n", check=False)
+    result = json.loads(done.stdout)
+    line = (start + step * good).count("\n") + 1
+    assert result["step"] == good
+    assert result["error"].startswith(f"step {good}, line {line}: ")

@@ -231,7 +231,9 @@ void Receiver::Write(const Stretch& stretch) {
 absl::Status Receiver::Fail(const absl::Status& status, const Block& block, int64_t first_step) {
   if (!SpoilsOneSequence(status)) return status;
   v1::Error error = client::ErrorOf(status);
-  if (error.has_step() && error.step() >= first_step && error.step() < first_step + block.steps) {
+  // The reader's own faults name their line already.
+  if (block.fault.ok() && error.has_step() && error.step() >= first_step &&
+      error.step() < first_step + block.steps) {
     if (const int64_t line = block.LineOf(error.step() - first_step); line > 0) {
       error.set_message(fmt::format("line {}: {}", line, error.message()));
     }

@@ -9,6 +9,7 @@
 #include "client/cli/input/values.h"
 #include "client/cli/model_reference.h"
 #include "common/status_macros.h"
+#include "viterbi/client/errors.h"
 
 namespace viterbi::cli {
 namespace {
@@ -51,6 +52,13 @@ absl::StatusOr<v1::BatchDecodeResponse> Call(const client::Client& client,
   return outcomes;
 }
 
+absl::Status AtStep(int64_t step, const absl::Status& fault) {
+  v1::Error error = client::ErrorOf(fault);
+  error.set_step(step);
+  error.set_message(fmt::format("step {}, {}", step, error.message()));
+  return client::StatusOf(error);
+}
+
 }  // namespace
 
 Sender::Sender(Setup setup)
@@ -75,6 +83,7 @@ absl::Status Sender::ReadAll() {
     const bool ends = block.ends_sequence;
     const int64_t steps = block.steps;
     if (!skipping_) {
+      if (block.fault_step) block.fault = AtStep(steps_ + *block.fault_step, block.fault);
       block.fault.Update(setup_.parser.AddKnownStates(block, steps_, known_states_));
       // Even at a byte a number it would not fit.
       if (output_.NeedsWholeSequence() &&

@@ -114,9 +114,9 @@ class FastaReader final : public Reader {
       if (code == kBadCode && block.fault.ok()) {
         const std::string_view letter =
             letters.substr(i, std::max(CodePointSize(letters.substr(i)), 1));
-        block.fault =
+        block.Spoil(
             AtLine(source_.lines_read() + 1,
-                   fmt::format("at character {}, {}", column_ + i + 1, symbols_.Explain(letter)));
+                   fmt::format("at character {}, {}", column_ + i + 1, symbols_.Explain(letter))));
       }
       any_missing_ |= code >= kSpecial;
       steps_[block.steps++] = code;

@@ -52,6 +52,13 @@ struct Block {
   std::vector<LineMark> lines;
   // The first value that could not be read. It spoils this sequence, but not the later ones.
   absl::Status fault;
+  std::optional<int64_t> fault_step;
+
+  // Records a fault in the next step, unless an earlier one has one.
+  void Spoil(const absl::Status& status) {
+    if (fault.ok()) fault_step = steps;
+    fault.Update(status);
+  }
 
   // 0 if the format does not tell.
   int64_t LineOf(int64_t step) const {

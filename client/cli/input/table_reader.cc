@@ -110,6 +110,11 @@ class TableReader final : public Reader {
     return "";
   }
 
+  // Above a table that is typed, a blank line is only that. A spreadsheet writes none by itself.
+  bool MayStartWithEmptyCell() const {
+    return head_.width == 1 && (!head_.header.empty() || source_.extension() == ".csv");
+  }
+
   // Reads a line. Sets `have_row_` if it is data; otherwise may mark `block` or finish.
   absl::Status ReadRow(Block& block) {
     std::string_view line;
@@ -138,7 +143,7 @@ class TableReader final : public Reader {
         empty_rows_.push_back(line_);
       } else if (blank_ends_sequence_) {
         block.ends_sequence = open_;
-      } else if (!roles_.sequence && (open_ || (head_.width == 1 && !head_.header.empty()))) {
+      } else if (!roles_.sequence && (open_ || MayStartWithEmptyCell())) {
         if (blank_lines_++ == 0) first_blank_line_ = line_;
       }
       return absl::OkStatus();
@@ -195,7 +200,7 @@ class TableReader final : public Reader {
     const std::span<const std::string_view> cells = splitter_.cells();
     for (const size_t column : roles_.observed) {
       double value = 0;
-      if (!values_.Read(cells[column], value) && block.fault.ok()) block.fault = Explain(column);
+      if (!values_.Read(cells[column], value) && block.fault.ok()) block.Spoil(Explain(column));
       numbers_.push_back(value);
     }
     if (may_have_totals_ && cells[0].size() >= 3 && cells[0][0] >= 'A') CheckForTotals(block);
@@ -221,7 +226,7 @@ class TableReader final : public Reader {
     for (const char* word :
          {"total", "totals", "total:", "grand total", "sum", "average", "mean"}) {
       if (absl::EqualsIgnoreCase({cell.data(), cell.size()}, word)) {
-        block.fault.Update(AtLine(line_, Quoted(cell) + " starts a row of totals; remove it"));
+        block.Spoil(AtLine(line_, Quoted(cell) + " starts a row of totals; remove it"));
       }
     }
   }

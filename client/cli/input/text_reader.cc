@@ -117,7 +117,7 @@ class CharacterReader final : public LineOfStepsReader {
       std::optional<double> value = plain ? ascii_[byte] : ReadAccented(rest, character);
       at += character.size();
       if (!value && (byte == ' ' || byte == '\t')) continue;
-      if (!value && block.fault.ok()) block.fault = AtLine(line(), symbols_.Explain(character));
+      if (!value && block.fault.ok()) block.Spoil(AtLine(line(), symbols_.Explain(character)));
       Add(value.value_or(kMissing), character, block);
     }
     return at;
@@ -163,7 +163,7 @@ class TokenReader final : public LineOfStepsReader {
       if (token.empty() && (spaces || last)) continue;
       double value = 0;
       if (!values_.Read(token, value) && block.fault.ok()) {
-        block.fault = AtLine(line(), values_.Explain(token));
+        block.Spoil(AtLine(line(), values_.Explain(token)));
       }
       Add(value, token, block);
     }
