@@ -10,7 +10,9 @@
 #include <cerrno>
 #include <chrono>
 #include <memory>
+#include <set>
 #include <string>
+#include <string_view>
 #include <system_error>
 #include <utility>
 
@@ -30,6 +32,10 @@ ino_t InodeOf(int descriptor) {
 in_port_t& PortOf(const addrinfo& place) {
   return place.ai_family == AF_INET ? reinterpret_cast<sockaddr_in*>(place.ai_addr)->sin_port
                                     : reinterpret_cast<sockaddr_in6*>(place.ai_addr)->sin6_port;
+}
+
+std::string_view BytesOf(const addrinfo& place) {
+  return {reinterpret_cast<const char*>(place.ai_addr), place.ai_addrlen};
 }
 
 // Connections inherit these options. Leaves the port that it took in `place`.
@@ -69,19 +75,25 @@ absl::Status Listener::Bind(ListenAddress& address) {
   }
   const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> places(found, freeaddrinfo);
 
+  const bool any_port = address.port == 0;
+  std::set<std::string_view> bound;
   int error = 0;
   for (addrinfo* place = found; place != nullptr; place = place->ai_next) {
     PortOf(*place) = htons(address.port);
+    // A hosts file may list an address twice.
+    if (bound.contains(BytesOf(*place))) continue;
     const int socket = ::socket(place->ai_family, SOCK_STREAM | kSocketFlags, 0);
     if (socket >= 0 && Listen(socket, *place)) {
       sockets_.push_back({socket, POLLIN, 0});
       address.port = ntohs(PortOf(*place));
+      bound.insert(BytesOf(*place));
       continue;
     }
-    // One address is enough: IPv6 may be off, and a hosts file may list another twice.
+    // One address is enough, since IPv6 may be off. But some clients would reach a rival on
+    // another.
     error = errno;
     if (socket >= 0) close(socket);
-    if (error == EADDRINUSE && sockets_.empty()) break;
+    if (error == EADDRINUSE && !any_port) return failure(std::generic_category().message(error));
   }
   return sockets_.empty() ? failure(std::generic_category().message(error)) : absl::OkStatus();
 }

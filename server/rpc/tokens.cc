@@ -35,6 +35,7 @@ absl::StatusOr<Hashes> HashLines(absl::string_view text, const std::string& orig
        absl::StrSplit(absl::StripPrefix(text, "\xEF\xBB\xBF"), '\n')) {
     ++number;
     const absl::string_view token = absl::StripAsciiWhitespace(line);
+    if (absl::StartsWith(token, "#")) continue;
     if (!std::ranges::all_of(token, absl::ascii_isgraph)) {
       return absl::InvalidArgumentError(absl::StrFormat(
           "%s, line %d: a token is printable ASCII with no spaces, one to a line, saved as UTF-8",
@@ -45,11 +46,24 @@ absl::StatusOr<Hashes> HashLines(absl::string_view text, const std::string& orig
   return hashes;
 }
 
+// A short last line with no end may be the start of a token that is still being written, which
+// could be guessed.
+absl::Status CheckFinished(absl::string_view text, const std::string& origin) {
+  constexpr size_t kHardToGuess = 16;
+  const absl::string_view last = absl::StripAsciiWhitespace(text.substr(text.rfind('\n') + 1));
+  if (last.empty() || last.size() >= kHardToGuess || last[0] == '#') return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrFormat("%s looks half written: its last line has no end, and under %d characters",
+                      origin, kHardToGuess));
+}
+
 // The tokens of one variable or one file.
 struct Group {
   absl::StatusOr<Hashes> ReadFile() const {
     VITERBI_ASSIGN_OR_RETURN(const std::string text, ReadFlagFile(name, path));
-    return HashLines(text, origin());
+    VITERBI_ASSIGN_OR_RETURN(Hashes hashes, HashLines(text, origin()));
+    if (started && hashes != in_force) VITERBI_RETURN_IF_ERROR(CheckFinished(text, origin()));
+    return hashes;
   }
   std::string origin() const { return path.empty() ? name : name + " " + path; }
 
@@ -58,6 +72,7 @@ struct Group {
   std::string name;
   std::string path = {};
   Hashes in_force = {};
+  bool started = false;
   // What the file gave last, and in how many reads in a row.
   absl::StatusOr<Hashes> last_read = Hashes();
   int64_t like_reads = 0;
@@ -83,6 +98,7 @@ absl::StatusOr<Tokens> Tokens::Load(const TokenSource& decode, const TokenSource
     if (!source->file.empty()) {
       Group& group = state->groups.emplace_back(Group{access, flag, source->file});
       VITERBI_ASSIGN_OR_RETURN(group.in_force, group.ReadFile());
+      group.started = true;
     }
   }
   for (const Group& group : state->groups) {

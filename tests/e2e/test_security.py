@@ -1,6 +1,7 @@
 """Only the right callers get in."""
 
 import shutil
+import socket
 
 import grpc
 import pytest
@@ -110,6 +111,16 @@ def test_a_token_file_takes_effect_as_it_changes(start_server, tmp_path):
     assert decodes_tiny(stubs, **bearer("new"))
     assert "secret" not in server.log
 
+    file.write_text("new\nh")
+    server.wait_for_log("keeping the earlier tokens.*half written")
+    assert failure(stubs.Decode, TINY, **bearer("h")).reason == "BAD_TOKEN"
+
+    file.write_text("#alice\n# new\nsixteen-letters!")
+    server.wait_for_log('loaded the tokens.*count="1"')
+    assert decodes_tiny(stubs, **bearer("sixteen-letters!"))
+    for comment in "#alice", "new":
+        assert failure(stubs.Decode, TINY, **bearer(comment)).reason == "BAD_TOKEN"
+
     file.write_text("")
     server.wait_for_log('loaded the tokens.*count="0"')
     assert failure(stubs.Decode, TINY, **bearer("new")).reason == "BAD_TOKEN"
@@ -211,3 +222,10 @@ def test_unusable_certificates_stop_the_start(certificates):
         (certificates.ca.parent, certificates.server_key, "Is a directory"),
     ]:
         assert cause in refusal_to_start("--tls-cert", certificate, "--tls-key", key)
+
+
+def test_a_rival_on_any_address_of_the_host_stops_the_start():
+    for family, *_, address in socket.getaddrinfo("localhost", 0, type=socket.SOCK_STREAM):
+        with socket.create_server(address[:2], family=family) as rival:
+            log = refusal_to_start(listen=f"localhost:{rival.getsockname()[1]}")
+        assert "Address already in use" in log
