@@ -15,8 +15,8 @@ from pathlib import Path
 import numpy as np
 import psutil
 from harness.programs import Server
-from harness.serving import METRICS, metrics, wait_until_empty
-from viterbi_client import Client
+from harness.serving import METRICS, metrics, wait_until, wait_until_empty
+from viterbi_client import Client, proto
 
 from . import decoding, flatness, upsets
 from .subjects import register_subjects
@@ -103,16 +103,20 @@ def main(arguments: Sequence[str]) -> int:
         tempfile.TemporaryDirectory() as folder,
         closing(Server(Path(folder), [*FLAGS, *server_flags])) as server,
     ):
+        # Connects the channel that stays open to the end.
+        server.stubs.GetLimits(proto.GetLimitsRequest())
+        sockets = flatness.open_sockets(server)
         tally, samples = run_load(server, options)
         served = (
             n for name, n in metrics(server).items() if name.startswith("viterbi_calls_total")
         )
         tally["calls served"] = int(sum(served))
         wait_until_empty(server)
+        wait_until(lambda: flatness.open_sockets(server) <= sockets)
 
     for what, count in sorted(tally.items()):
         print(f"{count:>10,}  {what}")
-    print("No answer was wrong, and the budget returned to zero.")
+    print("No answer was wrong, the budget returned to zero, and no socket was left open.")
     if options.minutes < LEAST_MINUTES_TO_JUDGE_GROWTH:
         print(f"Growth is judged only in {LEAST_MINUTES_TO_JUDGE_GROWTH} minutes or more.")
         return 0

@@ -7,6 +7,7 @@ decile: a leak lifts it, but the calls that happen to be open do not.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import quantiles
 
 import psutil
@@ -18,7 +19,8 @@ ALLOWANCES = {
     "resident MiB": 3,
     "budget in use MiB": 1,
     "store MiB": 1,
-    "open files": 3,
+    # The store opens up to four connections on demand, of two files each.
+    "open files": 8,
     # gRPC adds threads on demand, up to this many.
     "threads": 2 * psutil.cpu_count(),
 }
@@ -35,6 +37,11 @@ def take_sample(server: Server) -> Sample:
         "open files": process.num_fds(),
         "threads": process.num_threads(),
     }
+
+
+def open_sockets(server: Server) -> int:
+    links = Path(f"/proc/{server.process.pid}/fd").iterdir()
+    return sum(link.is_socket() for link in links)
 
 
 @dataclass
