@@ -73,10 +73,12 @@ Task Decoder::Consume(int64_t input_end) {
     co_await trellis_.Extend(input_end, input_end);
     co_await NoteMissing({first, end()});
     settle_backoff_.Waited(end() - first);
-    if (end() < input_end && record_ == Record::kAncestry && trellis_.crowded() &&
-        settle_backoff_.ready()) {
+    if (end() == input_end || record_ != Record::kAncestry || !trellis_.crowded()) continue;
+    // Waiting for the window to double keeps the recomputing in proportion to the input.
+    const bool thorough = trellis_.overflowing() && unsettled_steps() >= 2 * proven_window_;
+    if (thorough || settle_backoff_.ready()) {
       const int64_t settled_before = settled_end_;
-      co_await SettleMerged(/*thorough=*/false);
+      co_await SettleMerged(thorough);
       settle_backoff_.Report(settled_end_ > settled_before, end() - first);
     }
   }
@@ -93,6 +95,7 @@ Task Decoder::SettleMerged(bool thorough) {
   std::optional<Node> merge;
   co_await ancestry_.FindMerge(settled_end_, thorough, merge);
   if (merge) co_await SettleUpTo(*merge);
+  proven_window_ = thorough ? unsettled_steps() : std::min(proven_window_, unsettled_steps());
 }
 
 Task Decoder::SettleUpTo(Node last) {

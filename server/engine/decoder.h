@@ -119,6 +119,8 @@ class Decoder {
   std::optional<Forcing> last_forcing_;
   bool tracing_ = false;
   Backoff settle_backoff_;
+  // The unsettled steps after the last thorough try, or fewer if some have settled since.
+  int64_t proven_window_ = 0;
 };
 
 }  // namespace viterbi::engine

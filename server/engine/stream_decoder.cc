@@ -43,7 +43,9 @@ StreamDecoder::StreamDecoder(std::shared_ptr<const Model> model, const StreamOpt
       // Less memory means shorter slices too, since a slice's output waits for its end.
       pace_(Pace::kSliceNanos * std::min(options.trellis_bytes, kTrellisBytes) / kTrellisBytes),
       input_(model_->states(), model_->columns(), meter),
-      decoder_(*model_, input_, {.trellis = {keeps_input_, options.trellis_bytes}}, pace_, meter),
+      decoder_(*model_, input_,
+               {.trellis = {keeps_input_, options.trellis_bytes, /*streaming=*/true}}, pace_,
+               meter),
       provisional_(meter) {
   if (options.filtered) filter_.emplace(*model_, input_, Filter::Options(), pace_, meter);
   if (options.max_lag_steps) {

@@ -42,8 +42,8 @@ int64_t Trellis::CapacityFor(int64_t expected_end) const {
   if (window == 0 && coming <= usual_steps_) return coming;
   // A stream of tiny chunks starts with tiny segments, and they grow with its window.
   const int64_t wanted = std::max(coming, std::min<int64_t>(window, 256));
-  // Only a window that has outgrown its memory is taken to grow on to the end.
-  const int64_t longest_window = window + (evicted_count_ > 0 ? coming : 0);
+  // Only a whole sequence's window that has outgrown its memory is taken to grow on to the end.
+  const int64_t longest_window = window + (evicted_count_ > 0 && !options_.streaming ? coming : 0);
   return std::max<int64_t>(std::min(wanted, usual_steps_), std::sqrt(longest_window));
 }
 

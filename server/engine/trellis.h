@@ -44,6 +44,8 @@ class Trellis {
     bool may_evict = true;
     // Records past this are evicted. It also sizes the segments, and says when it is crowded.
     size_t bytes = kTrellisBytes;
+    // A stream's memory must follow its window, however long the chunk that is being consumed.
+    bool streaming = false;
   };
 
   Trellis(Recurrence& recurrence, int stride, const Options& options, Pace& pace,
@@ -60,6 +62,8 @@ class Trellis {
 
   // Whether it is worth trying to settle, to make room.
   bool crowded() const;
+  // Whether it is worth recomputing segments for that.
+  bool overflowing() const { return options_.streaming && evicted_count_ > 0; }
 
   int64_t first_step() const { return segments_.empty() ? end_ : segments_.front()->first; }
   int64_t end() const { return end_; }

@@ -38,8 +38,9 @@ absl::Status StreamJob::Take(size_t bytes) {
   if (bytes > max_bytes_ - bytes_) {
     return engine::WithReason(
         absl::ResourceExhaustedError(absl::StrFormat(
-            "the stream needs more than %s (--max-stream-memory) for the steps that have not "
-            "settled; in some models paths never merge, so set max_lag to bound them, or lower it",
+            "the stream needs more than %s (--max-stream-memory) for its unsettled steps and its "
+            "constraints; in some models paths never merge, so set max_lag or lower it, send each "
+            "constraint with the chunk that it covers, or raise the limit",
             FormatBytes(max_bytes_))),
         "STREAM_MEMORY_LIMIT");
   }

@@ -144,3 +144,29 @@ def test_an_idle_stream_is_ended_but_a_busy_one_is_not(start_server):
     assert metrics(server)["viterbi_open_streams"] == 1
     busy.call.cancel()
     wait_until_idle(server)
+
+
+@pytest.mark.parametrize(("limit", "gap"), [("1MiB", 300), ("512KiB", 0)])
+def test_a_stream_that_fits_in_small_chunks_fits_in_one(start_server, limit, gap):
+    states, steps = 256, 131_000
+    random = np.random.default_rng(0)
+    transitions = np.full((states, states), 0.01 / (states - 1))
+    np.fill_diagonal(transitions, 0.99)
+    means = np.arange(states, dtype=float)[:, None]
+    model = {
+        "initial": np.full(states, 1 / states),
+        "transitions": transitions,
+        "gaussian": {"means": means, "variances": np.ones_like(means)},
+    }
+    values = np.repeat(random.integers(states, size=steps // 100), 100) + random.normal(size=steps)
+    values[500 : 500 + gap] = np.nan
+    stubs = start_server("--max-stream-memory", limit).stubs
+    raw.register(stubs, "levels", model)
+
+    def path(chunk_steps):
+        stream = OpenStream(stubs, "levels")
+        chunks = np.split(values, steps // chunk_steps)
+        replies = [reply for chunk in chunks for reply in stream.send(chunk)] + stream.close()
+        return [state for reply in replies for state in reply.path.states]
+
+    assert path(1000) == path(steps)
