@@ -215,7 +215,8 @@ TEST_P(EverySimdTarget, FullCovariancesWithAnyShareOfColumnsMissing) {
   }
   const Numbers draws = Uniform(values.size(), 0, kSteps, 3);
   for (int i = 0; i < kSteps * kColumns; ++i) {
-    if (draws[i] < i / kColumns || i % kColumns == kColumns - 1) values[i] = NAN;
+    const int step = i / kColumns;
+    if (draws[i] < step || i % kColumns == kColumns - 1) values[i] = NAN;
   }
   const auto emitter = MakeGaussian(
       {.states = kStates, .columns = kColumns, .means = means, .covariances = matrices});
