@@ -32,6 +32,7 @@ def spelling(symbols, **fields):
 PAIR = {"means": [[0, 0], [1.5, 0], [0, 1.5], [1.5, 1.5]], "variances": [[0.1, 0.1]] * 4}
 MODELS = {
     "level": memoryless(7, gaussian={"means": LEVELS, "variances": [1e-3] * 7}),
+    "numbered": memoryless(2, states=["1", "2"], gaussian={"means": [0, 1], "variances": [1, 1]}),
     "pair": memoryless(4, gaussian=PAIR),
     "xy": memoryless(4, features=["x_acc", "y"], gaussian=PAIR),
     "scores": memoryless(2, states=["a", "b"], scores={"scale": "LOG"}),
@@ -133,6 +134,11 @@ READINGS = [
     ("xy", "y,z\n1.5,7\n", ["--missing-features", "x_acc"], [[2]]),
     ("pair", "9 9 0 1.5\n", ["--columns", "3-4"], [[2]]),
     ("scores", "b,a\n0,-inf\n-1,0\n", [], [[1, 0]]),
+    ("scores", savetxt([[0, -9], [0, -9]], header="b a"), [], [[1, 1]]),
+    ("scores", "s,t,truth\n0,-9,a\n-9,0,b\n", [], [[0, 1]]),
+    ("pair", savetxt(XY, header="left right"), ["--header", "yes"], [[1, 2, 3]]),
+    ("pair", "# two words\n0,1\n1.5,0.0\n", ["--header", "yes"], [[1]]),
+    ("xy", savetxt(XY, header="two words"), [], [[1, 2, 3]]),
     ("level", "year,flow\n1871,1\n1872,1.5\n", ["--carry", "year"], [[1, 2]]),
     ("pair", "0,1\n1.5,0.0\n", ["--header", "yes"], [[1]]),
     ("level", "7\n8\n1\n", ["--skip-lines", 2], [[1]]),
@@ -161,6 +167,8 @@ READINGS = [
     ("level", "v\n1\n\n0\n", ["--blank-lines", "skip"], [[1, 0]]),
     ("level", "v\r\r\n1\r\r\n0\r\r\n", [], [[1, 0]]),
     ("level", "\n1\n0\n\n", [], [[1, 0]]),
+    ("level", "v\n1\n#NV\n#note\n# NB\n0\n", ["--missing-values", "#NV"], [[1, None, 0]]),
+    ("xy", "x_acc y\n \n1.5 0\n", ["--blank-lines", "missing"], [[None, 1]]),
     ("level", npy([1, -9]), ["--missing-values", "-9"], [[1, None]]),
     ("level", npy(np.float32([1, -999.9])), ["--missing-values", "-999.9"], [[1, None]]),
     ("level", npy(np.float16([1, -9999])), ["--missing-values", "-9999"], [[1, None]]),
@@ -241,6 +249,12 @@ REFUSALS = [
     ("xy", gzip.compress(CLEAN.encode())[:-8] + bytes(8), [], "damaged"),
     ("xy", b"PK\3\4", [], ".npz"),
     ("pair", "0,1\n1.5,0.5\n", [], "--header"),
+    ("pair", pd.DataFrame(XY)[[1, 0]].to_csv(index=False), [], "--header"),
+    ("level", pd.DataFrame(XY).to_csv(), ["--split", "lines"], "pandas' header"),
+    ("xy", savetxt(XY, header="y_cm x_acc_cm"), [], '"y_cm", "x_acc_cm"'),
+    ("xy", "x_acc y\n \n1.5 0\n", [], "line 2: this line of spaces"),
+    *[("level", f"v\n1\n{error}\n0\n", [], "line 3") for error in ("#NV", "#ЗНАЧ!", "####")],
+    ("level", "v\n#WERT!\n0\n", [], "line 2"),
     ("pair", "1\n1,2\n1,2\n1,2\n", [], "line 1"),
     ("level", "year,flow\n1871,1\n", [], "--columns"),
     ("level", "year,flow\n1871,1\n1872,0\n", ["--carry", "flow"], "--columns"),
@@ -314,6 +328,8 @@ def test_refuses_and_names_the_cause(decode, model, content, flags, cause):
     ("model", "content", "cause"),
     [
         ("level", "0\n1234\n1234\n", "--header"),
+        ("level", pd.Series([1, 0, 1]).to_csv(index=False), "--header"),
+        ("level", pd.Series([1.0, 1.5], name=2).to_csv(index=False), "--header"),
         ("words", "swim\nshop\n", "--header yes"),
         ("tagger", "dog\nthe\n", "--header"),
         ("dna", "X\nA\nC\n", "--header"),
@@ -338,6 +354,17 @@ def test_lengths_split_a_file_and_must_add_up(decode, tmp_path, content):
     for wrong in ([2], [2, 2]):
         np.save(lengths, wrong)
         assert "add up to" in decode("level", content, "--lengths", lengths, check=False).stderr
+    lengths.write_text("[2, 1]\n")
+    assert "bare numbers" in decode("level", content, "--lengths", lengths, check=False).stderr
+
+
+def test_a_constraint_column_holds_names_or_indices_but_never_both(decode):
+    flags = "--constraint-column", "known"
+    table = pd.DataFrame({"v": 0.0, "known": [2, None, 1]}).to_csv(index=False)
+    assert paths(decode("numbered", table, *flags)) == [[1, 0, 0]]
+    assert paths(decode("level", table, *flags)) == [[2, 0, 1]]
+    refusal = decode("numbered", "v,known\n0,1\n0,0\n", *flags, check=False)
+    assert '"0" is not one of the model\'s states' in refusal.stderr
 
 
 @pytest.mark.parametrize("form", ["fasta", "text", "tokens", "table"])

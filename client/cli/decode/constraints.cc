@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
+#include <optional>
 
 #include "client/cli/input/numbers.h"
 #include "client/cli/input/source.h"
@@ -15,6 +15,8 @@ bool ConstraintParser::IsName(std::string_view text) {
   if (known_.empty()) {
     if (names_.has_names) known_.insert(names_.states.begin(), names_.states.end());
     if (names_.has_labels) known_.insert(names_.labels.begin(), names_.labels.end());
+    numbers_are_names_ = std::ranges::any_of(
+        known_, [](std::string_view name) { return ParseIndex(name).has_value(); });
   }
   return known_.contains(text);
 }
@@ -23,12 +25,14 @@ absl::Status ConstraintParser::AddStates(std::string_view text, v1::Constraint& 
   while (true) {
     const size_t end = IsName(text) ? std::string_view::npos : text.find_first_of(",|");
     const std::string_view state = Trimmed(text.substr(0, end));
-    // pandas writes a column of indices with gaps as 1.0, 2.0.
-    const double index = ParsePlainNumber(state).value_or(-1);
+    const std::optional<int64_t> number = WholeNumber(state);
     if (IsName(state)) {
       constraint.add_names(std::string(state));
-    } else if (index >= 0 && index < names_.states.size() && std::trunc(index) == index) {
-      constraint.add_states(static_cast<int32_t>(index));
+    } else if (number && IsName(std::to_string(*number))) {
+      constraint.add_names(std::to_string(*number));
+    } else if (number && !numbers_are_names_ && *number >= 0 &&
+               *number < std::ssize(names_.states)) {
+      constraint.add_states(static_cast<int32_t>(*number));
     } else {
       return absl::InvalidArgumentError(fmt::format("{} is not one of the model's states ({})",
                                                     Quoted(state), QuotedList(names_.states)));

@@ -13,7 +13,8 @@
 
 namespace viterbi::cli {
 
-// Turns what users type into constraints. A state is given by name, label or index, and names win.
+// Turns what users type into constraints. A state is given by name, label or index. Indices count
+// only if no name or label is a number, or one column could be read partly as each.
 class ConstraintParser {
  public:
   // `names` must outlive this.
@@ -34,6 +35,7 @@ class ConstraintParser {
   const StateNames& names_;
   // Filled on first use.
   std::set<std::string_view> known_;
+  bool numbers_are_names_ = false;
 };
 
 }  // namespace viterbi::cli

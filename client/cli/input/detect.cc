@@ -88,6 +88,19 @@ bool MayHoldTags(const std::vector<std::string_view>& lines, const Symbols& symb
   return 2 * unknown > lines.size();
 }
 
+// Read as sequences, pandas' header would be one more, and its index the first step of each.
+bool MayBePandasHeader(std::string_view line, char separator, const ReaderSetup& setup) {
+  if (setup.options.header != Header::kAuto || setup.options.skip_lines > 0 ||
+      !(setup.source.has_table_extension() || (separator != ' ' && line[0] == separator))) {
+    return false;
+  }
+  const Words words = WordsOf(line, separator);
+  for (size_t i = 0; i < words.size(); ++i) {
+    if (words[i] != std::to_string(i)) return false;
+  }
+  return words.size() > 1;
+}
+
 bool IsNumber(const std::string& word) { return LooksLikeNumber(word) || IsMissingWord(word); }
 
 // One line of several values, as `echo 0 3 3` gives, is a sequence rather than a wide row.
@@ -158,6 +171,13 @@ absl::StatusOr<TextFormat> DetectTextFormat(const ReaderSetup& setup) {
   }
   const char separator = TokenSeparator(lines[0], setup);
   const TextFormat tokens = {InputFormat::kTokens, separator};
+  const bool by_line = options.split == Split::kLines;
+  if ((by_line || options.format == InputFormat::kTokens) &&
+      MayBePandasHeader(lines[0], separator, setup)) {
+    return absl::InvalidArgumentError(
+        "the first line could be pandas' header or a sequence; save the table with header=False "
+        "and index=False, and pass --header no if the line is data");
+  }
   if (options.format == InputFormat::kTokens) return tokens;
   if (AsksForTable(options)) return TextFormat{InputFormat::kTable};
 
@@ -169,7 +189,6 @@ absl::StatusOr<TextFormat> DetectTextFormat(const ReaderSetup& setup) {
       extension == ".fasta" || extension == ".fna" || extension == ".faa") {
     return TextFormat{InputFormat::kFasta};
   }
-  const bool by_line = options.split == Split::kLines;
   const bool one_list = IsOneList(lines, separator, setup);
   if (!setup.symbols) {
     // On a pipe, only waiting shows whether the first line is the only one.

@@ -71,7 +71,16 @@ class Top {
   std::vector<Cells> below;
 };
 
-// "0,1" is data above "1,1", but could be pandas' header above "1.5,0.5" or above symbols' names.
+// Columns that were picked or reordered keep their numbers, and pandas gives each float a point.
+bool MayBeNumbersOfColumns(const Top& top) {
+  const auto is_index = [](const std::string& cell) { return ParseIndex(cell).has_value(); };
+  for (size_t i = 0; i < top.cells.size(); ++i) {
+    if (!is_index(top.cells[i]) || !top.AllBelow(i, std::not_fn(is_index))) return false;
+  }
+  return std::set(top.cells.begin(), top.cells.end()).size() == top.cells.size();
+}
+
+// A typed "0,1" is data above "1,1", but could be pandas' header above "1.5,0.5" or symbols' names.
 bool MayBePandasHeader(const Top& top, bool saved_as_table, const Symbols* symbols) {
   const size_t last = top.cells.size() - 1;
   const auto is_digit = [](const std::string& cell) { return cell.size() == 1 && HasDigit(cell); };
@@ -149,12 +158,15 @@ FirstRow JudgeFirstRow(const TableSample& table, const TableClues& clues, const 
   const bool open = clues.symbols != nullptr && clues.symbols->has_unknown();
   // pandas leaves its index unnamed.
   const bool indexed = top.cells[0].empty();
+  const bool saved_as_table =
+      table.separator != ' ' && (source.has_table_extension() || table.width > 1);
   if (full && top.CountsUpFrom(indexed ? 1 : 0)) {
     if (indexed && table.width > clues.columns) return FirstRow::kHeader;
-    const bool saved_as_table =
-        table.separator != ' ' && (source.has_table_extension() || table.width > 1);
-    if (MayBePandasHeader(top, saved_as_table, clues.symbols)) return FirstRow::kDoubtful;
+    if (source.has_table_extension() || MayBePandasHeader(top, saved_as_table, clues.symbols)) {
+      return FirstRow::kDoubtful;
+    }
   }
+  if (full && saved_as_table && MayBeNumbersOfColumns(top)) return FirstRow::kDoubtful;
   if (open && full && std::ranges::count_if(top.cells, IsUsualHeading) > 1) {
     return FirstRow::kHeader;
   }

@@ -78,6 +78,12 @@ std::optional<double> ParsePlainNumber(std::string_view text) {
   return std::nullopt;
 }
 
+std::optional<int64_t> WholeNumber(std::string_view text) {
+  const std::optional<double> number = ParsePlainNumber(text);
+  if (!number || !(std::abs(*number) < 1e15) || std::trunc(*number) != *number) return std::nullopt;
+  return static_cast<int64_t>(*number);
+}
+
 bool LooksLikeNumber(std::string_view text) {
   return ParsePlainNumber(text) || ParseWritten(text, DecimalMark::kPoint) ||
          ParseWritten(text, DecimalMark::kComma);

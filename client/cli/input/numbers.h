@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <limits>
 #include <optional>
 #include <string>
@@ -16,6 +17,8 @@ inline constexpr double kMissing = std::numeric_limits<double>::quiet_NaN();
 bool IsMissingWord(std::string_view text);
 // A number as programs write it, with a decimal point.
 std::optional<double> ParsePlainNumber(std::string_view text);
+// numpy and pandas write 3 as "3.0" or "3.000e+00".
+std::optional<int64_t> WholeNumber(std::string_view text);
 // Whether text is a number under either decimal mark.
 bool LooksLikeNumber(std::string_view text);
 

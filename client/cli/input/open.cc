@@ -9,6 +9,7 @@
 #include "client/cli/input/detect.h"
 #include "client/cli/input/formats.h"
 #include "client/cli/input/values.h"
+#include "client/cli/text.h"
 #include "common/status_macros.h"
 
 namespace viterbi::cli {
@@ -69,10 +70,16 @@ MaybeReader OpenFormat(Source& source, const v1::GetModelResponse& model,
 absl::StatusOr<std::vector<int64_t>> ReadLengths(const std::string& path) {
   v1::GetModelResponse one_number;
   one_number.mutable_info()->set_column_count(1);
-  VITERBI_ASSIGN_OR_RETURN(const auto lists, ReadSequences(path, one_number, {}));
+  const auto lists = ReadSequences(path, one_number, {});
+  if (absl::IsInvalidArgument(lists.status())) {
+    return Refuse(fmt::format(
+        "--lengths takes an .npy file, or bare numbers in one column or on one line ({})",
+        MessageOf(lists.status())));
+  }
+  VITERBI_RETURN_IF_ERROR(lists.status());
   std::vector<int64_t> lengths;
   double total = 0;
-  for (const v1::Observations& list : lists) {
+  for (const v1::Observations& list : *lists) {
     for (const double length : ToDoubles(list.values())) {
       total += length;
       if (!(length >= 0 && total < 1e18) || std::trunc(length) != length) {

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <vector>
 
 #include "absl/strings/ascii.h"
@@ -21,13 +20,6 @@ bool IsAscii(std::string_view text) { return std::ranges::all_of(text, absl::asc
 bool HasSpace(std::string_view text) {
   return std::ranges::any_of(std::array{" ", "\t", "\u00A0", "\u202F", "\u3000"},
                              [&](const char* space) { return text.find(space) != text.npos; });
-}
-
-// numpy and pandas write 3 as "3.0" or "3.000e+00".
-std::optional<int64_t> WholeNumber(std::string_view token) {
-  const std::optional<double> number = ParsePlainNumber(token);
-  if (!number || !(std::abs(*number) < 1e15) || std::trunc(*number) != *number) return std::nullopt;
-  return static_cast<int64_t>(*number);
 }
 
 // A letter added, lost or changed, or two swapped.

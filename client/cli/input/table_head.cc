@@ -49,6 +49,7 @@ class StartFinder {
     const size_t first = NextRow(0);
     if (clues_.options.header == Header::kAbsent) return Start{.data = first, .header = {}};
     if (std::optional<Start> named = FindByNames()) return *std::move(named);
+    if (std::optional<Cells> names = HeaderInComment(first)) return Start{first, *std::move(names)};
     if (clues_.options.header == Header::kPresent) {
       for (size_t row = first; row < rows_.size(); row = NextRow(row + 1)) {
         if (auto names = AsHeader(rows_[row], true)) return Start{NextRow(row + 1), *names};
@@ -153,6 +154,25 @@ class StartFinder {
       }
     }
     return best;
+  }
+
+  // NumPy writes its header as a comment right above the data. Any other comment is prose.
+  std::optional<Cells> HeaderInComment(size_t data) const {
+    if (data == 0 || data == rows_.size() || !IsData(rows_[data])) return std::nullopt;
+    std::optional<Cells> cells = AsHeader(rows_[data - 1], false);
+    if (!cells) return std::nullopt;
+    std::set<std::string> states;
+    for (const std::string& state : clues_.states) states.insert(NameKey(state));
+    const auto is_state = [&](const std::string& cell) { return states.contains(NameKey(cell)); };
+    const auto is_name_with_unit = [&](const std::string& cell) {
+      return std::ranges::any_of(keys_,
+                                 [key = NameKey(cell)](auto& k) { return key.starts_with(k); });
+    };
+    const bool header = std::ranges::any_of(*cells, is_state) ||
+                        (cells->size() > 1 && std::ranges::all_of(*cells, is_name_with_unit)) ||
+                        (clues_.options.header == Header::kPresent &&
+                         JudgeFirstRow(sample_, clues_, source_) == FirstRow::kData);
+    return header ? cells : std::nullopt;
   }
 
   // There is text above the first data row, but no name that we know.

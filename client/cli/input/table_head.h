@@ -43,6 +43,8 @@ struct TableClues {
   std::vector<std::string> names;
   // The numbers in one observation.
   size_t columns;
+  // A `scores` model's states name its columns, but a cell of data may hold one too.
+  std::vector<std::string> states = {};
 };
 
 // Works out the separator and the header, and consumes the lines above the first data row. On a

@@ -48,6 +48,8 @@ class TableReader final : public Reader {
     may_have_totals_ = values_.symbols() == nullptr && !observed_[0];
     first_line_ = source_.lines_read() + 1;
     blank_doubt_ = DoubtAboutBlankLines(setup.options);
+    spaces_may_be_cells_ = head_.separator == ' ' && !other_columns_ && !blank_ends_sequence_ &&
+                           setup.options.blank_lines == BlankLines::kAuto;
   }
 
   absl::StatusOr<bool> Next(int64_t max_steps, Block& block) override {
@@ -139,7 +141,10 @@ class TableReader final : public Reader {
       // rows so. It is a step if no other column could have been filled, and if data follows.
       const bool empty_cells = cells.size() == head_.width && !other_columns_ &&
                                (head_.width > 1 || !Trimmed(line).empty());
-      if (empty_cells || (blank_is_missing_ && !layout_.many_sequences)) {
+      const bool bare_spaces =
+          spaces_may_be_cells_ && line.size() + 1 == head_.width && !line.empty();
+      if (bare_spaces && first_bare_spaces_ == 0) first_bare_spaces_ = line_;
+      if (empty_cells || bare_spaces || (blank_is_missing_ && !layout_.many_sequences)) {
         empty_rows_.push_back(line_);
       } else if (blank_ends_sequence_) {
         block.ends_sequence = open_;
@@ -150,6 +155,11 @@ class TableReader final : public Reader {
     }
     if (roles_.observed.empty())
       return AtLine(line_, "the table starts too late; see --skip-lines");
+    if (first_bare_spaces_ != 0) {
+      return AtLine(first_bare_spaces_,
+                    "this line of spaces could be a step with nothing observed; pass --blank-lines "
+                    "missing or --blank-lines skip");
+    }
     if (blank_lines_ > (head_.double_spaced ? 1 : 0) && !blank_doubt_.empty()) {
       return AtLine(first_blank_line_, blank_doubt_);
     }
@@ -159,6 +169,10 @@ class TableReader final : public Reader {
   }
 
   bool IsComment(std::string_view line) const {
+    // So a spreadsheet shows a number that is too wide for its column.
+    if (head_.width == 1 && line.size() > 1 && line.find_first_not_of('#') == line.npos) {
+      return false;
+    }
     return MayBeComment(line, values_.symbols()) &&
            (line.starts_with("# ") || head_.width == 1 ||
             SplitLine(line, head_.separator).size() != head_.width);
@@ -252,6 +266,7 @@ class TableReader final : public Reader {
   std::vector<bool> observed_;
   bool other_columns_ = false;
   bool may_have_totals_ = false;
+  bool spaces_may_be_cells_ = false;
   int64_t first_line_ = 0;
 
   // The row in `splitter_` is data that no block has taken yet.
@@ -262,6 +277,7 @@ class TableReader final : public Reader {
   // Likewise since the last data row.
   int64_t blank_lines_ = 0;
   int64_t first_blank_line_ = 0;
+  int64_t first_bare_spaces_ = 0;
   int64_t inner_blank_lines_ = 0;
   std::vector<double> numbers_;
 
@@ -286,6 +302,9 @@ MaybeReader OpenTable(ReaderSetup setup) {
   std::erase_if(clues.names, [](const std::string& name) {
     return name.find_first_not_of("0123456789-") == std::string::npos;
   });
+  if (setup.model.info().emission() == "scores") {
+    clues.states.assign(setup.model.names().states().begin(), setup.model.names().states().end());
+  }
   VITERBI_ASSIGN_OR_RETURN(TableHead head, ReadTableHead(setup.source, clues));
   ColumnRoles roles;
   if (head.rows.empty() && head.header.empty()) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "absl/strings/ascii.h"
 #include "client/cli/input/numbers.h"
 #include "client/cli/input/row_splitter.h"
 #include "client/cli/text.h"
@@ -89,6 +90,12 @@ bool MayBeComment(std::string_view line, const Symbols* symbols) {
   if (!line.starts_with('#')) return false;
   for (const char* error : {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}) {
     if (line.starts_with(error)) return false;
+  }
+  // Spreadsheets translate those, always in capitals: #NV, #WERT!, #ЗНАЧ!.
+  const auto is_letter = [](char c) { return absl::ascii_isupper(c) || !absl::ascii_isascii(c); };
+  if (line.size() > 1 && is_letter(line[1]) && line.find_first_of(" \t,;|") == line.npos &&
+      std::ranges::none_of(line, absl::ascii_islower)) {
+    return false;
   }
   if (symbols == nullptr || line.starts_with("# ")) return true;
   return !symbols->Read(line.substr(0, line.find_first_of("\t,; ")));
