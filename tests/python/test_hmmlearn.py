@@ -70,6 +70,8 @@ def test_a_model_that_cannot_be_converted_is_refused():
 
     with pytest.raises(Error, match="its own _compute_log_likelihood"):
         from_hmmlearn(Tempered(**FIT).fit(POINTS))
+    with pytest.raises(Error, match="algorithm='map'"):
+        from_hmmlearn(hmm.GaussianHMM(algorithm="map", **FIT).fit(POINTS))
     with pytest.raises(Error, match="not fitted"):
         from_hmmlearn(hmm.GaussianHMM(2))
     with pytest.raises(Error, match="not list"):

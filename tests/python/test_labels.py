@@ -30,6 +30,20 @@ def test_a_models_tables_are_ordered_by_their_labels(client, name, initial, name
     assert client.register(name, shuffled).digest == client.register(name, plain).digest
 
 
+def test_tables_inside_lists_are_ordered_too(client, name):
+    plain = weather(INITIAL, MOVES, EMITS, states=STATES)
+    moves, emits = ([row[::-1] for _, row in table.iterrows()] for table in (MOVES, EMITS))
+    by_rows = weather(INITIAL, moves, emits, states=STATES)
+    assert client.register(name, by_rows).digest == client.register(name, plain).digest
+
+    def spread(matrix):
+        gaussian = {"means": XY["gaussian"]["means"], "covariances": [matrix, matrix]}
+        return client.register(name, {**XY, "gaussian": gaussian}).digest
+
+    covariance = pd.DataFrame([[1, 0.5], [0.5, 9]], XY["features"], XY["features"])
+    assert spread(covariance.iloc[::-1, ::-1]) == spread(covariance.to_numpy())
+
+
 def test_labels_that_match_in_part_are_refused(client, name):
     with pytest.raises(Error, match="initial is labelled"):
         client.register(name, weather(INITIAL.set_axis(["S", "X"]), MOVES, EMITS, states=STATES))

@@ -123,6 +123,8 @@ def test_every_way_to_say_missing(client, name):
     for x in (
         [0, None, 3],
         np.ma.masked_equal([0, -999, 3], -999),
+        np.ma.masked_equal([0, -999, 3], -999).astype(object),
+        list(np.ma.masked_equal([[0], [-999], [3]], -999)),
         pd.Series([0, pd.NA, 3]),
         pd.Series([0, None, 3], dtype="Int64"),
         pd.DataFrame({"level": pd.array([0, None, 3], dtype="Float64")}),
@@ -138,6 +140,10 @@ def test_columns_are_matched_by_name(client, name):
     assert answer(client.decode(name, swapped.to_numpy())) != expected
     assert answer(client.decode(name, swapped)) == expected
     assert answer(client.decode(name, swapped.to_numpy(), features=["y", "x"])) == expected
+    for rows in [row for _, row in swapped.iterrows()], list(swapped.itertuples()):
+        assert answer(client.decode(name, rows)) == expected
+        assert answer(client.decode_batch(name, [rows, rows])[1]) == expected
+        assert answer(client.decode_batch(name, [POINTS.tolist(), rows])[1]) == expected
     assert answer(client.decode_batch(name, [swapped, swapped[["x", "y"]]])[1]) == expected
     assert list(client.decode_stream(name, [swapped]))[-1].log_probability == expected[1]
 
@@ -167,6 +173,8 @@ def test_scores_are_matched_to_states_by_name(client, name):
         ([[0, 1], [2]], "differ in length"),
         ([0, "walk"], "step 0 .* is 0"),
         (pd.Series(["walk", None]), "step 1 .*missing_symbols"),
+        (np.ma.masked_equal(["walk", "shop"], "shop"), "step 1 .*missing_symbols"),
+        ([pd.Series({"x": 0, "y": 1}), pd.Series({"x": 0, "z": 1})], "step 1 is labelled"),
         (np.array([1j]), "not complex128"),
         (pd.date_range("2020", periods=2), "not datetime64"),
         ("\ud800", "not valid Unicode"),

@@ -56,6 +56,12 @@ def from_hmmlearn(model: Any) -> dict[str, Any]:
                 f"{kind.__name__} has its own {method.__name__}; register a `scores` model and "
                 "send that method's output as the observations"
             )
+    if model.algorithm != "viterbi":
+        raise invalid(
+            f"the {kind.__name__} has algorithm={model.algorithm!r}, so its `predict` is not the "
+            'best path; set algorithm="viterbi", and for its old answers decode with '
+            "posteriors=True and take posteriors.argmax(1)"
+        )
     try:
         chain = {"initial": model.startprob_, "transitions": model.transmat_}
         return {**chain, **_EMISSIONS[family](model)}

@@ -31,14 +31,18 @@ def in_model_order(model: Mapping[str, Any]) -> dict[str, Any]:
     ordered = dict(model)
     for field, value in model.items():
         if field in _BY_STATE or field in _BY_TWO_STATES:
-            ordered[field] = _ordered(value, [states, states], field)
+            ordered[field] = _ordered(
+                _with_ordered_parts(value, [states], field), [states] * 2, field
+            )
         elif isinstance(value, Mapping) and field != "edges":
             columns = _names(value.get("symbols", model.get("features")))
             ordered[field] = dict(value)
             for key, array in value.items():
                 if not str(key).endswith("symbols"):
-                    axes = [states, None if key == "weights" else columns]
-                    ordered[field][key] = _ordered(array, axes, f"{field}.{key}")
+                    place, last = f"{field}.{key}", None if key == "weights" else columns
+                    inner = [columns if key == "covariances" else None, last]
+                    parts = _with_ordered_parts(array, inner, place)
+                    ordered[field][key] = _ordered(parts, [states, last], place)
     return ordered
 
 
@@ -53,6 +57,18 @@ def _first_labels(model: Mapping[str, Any]) -> list[str]:
             if all(isinstance(label, str) for label in labels):
                 return list(labels)
     return []
+
+
+def _with_ordered_parts(value: Any, last_axes: list[list[str] | None], place: str) -> Any:
+    """Orders the Series and DataFrames inside nested lists, such as a `cov()` for each state."""
+    if not isinstance(value, list | tuple) or not value or not np.iterable(value[0]):
+        return value
+    return [
+        _ordered(part, last_axes[-part.ndim :], f"{place}[{i}]")
+        if hasattr(part, "iloc")
+        else _with_ordered_parts(part, last_axes, f"{place}[{i}]")
+        for i, part in enumerate(value)
+    ]
 
 
 def _ordered(table: Any, names_by_axis: list[list[str] | None], place: str) -> Any:

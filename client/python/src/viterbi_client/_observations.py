@@ -116,6 +116,8 @@ class Reader:
             content, features = self._table(data, list(data.columns))
         elif isinstance(data, np.ndarray) and data.dtype.names:
             content, features = self._table(data, list(data.dtype.names))
+        elif isinstance(data, list | tuple) and _any_labelled([data]):
+            content, features = self._table(_by_column(data), _labels(data[0]))
         else:
             content = _content(data)
             # With some features missing, a Series could be taken for the wrong one.
@@ -131,7 +133,7 @@ class Reader:
         kinds = set(map(type, sequences))
         if kinds == {str}:
             return self.read("".join(sequences))
-        if kinds <= {list, tuple}:
+        if kinds <= {list, tuple} and not _any_labelled(sequences):
             return self.read(list(chain.from_iterable(sequences)))
         if kinds == {np.ndarray}:
             joined = np.concatenate(sequences)
@@ -177,13 +179,46 @@ class Reader:
         return np.column_stack(parts), tuple(wanted) if by_name else ()
 
 
+def _any_labelled(sequences: Sequence[Sequence[Any]]) -> bool:
+    """Whether any starts with a row as DataFrame.iterrows and itertuples give them."""
+    kinds = {type(sequence[0]) for sequence in sequences if sequence}
+    return any(hasattr(kind, "_fields") or hasattr(kind, "to_frame") for kind in kinds)
+
+
+def _labels(row: Any) -> list[Any]:
+    return list(row.index if hasattr(row, "to_frame") else getattr(row, "_fields", ()))
+
+
+def _by_column(rows: Sequence[Any]) -> dict[Any, list[Any]]:
+    table: dict[Any, list[Any]] = {label: [] for label in _labels(rows[0])}
+    for step, row in enumerate(rows):
+        labels = _labels(row)
+        if set(labels) != table.keys():
+            raise invalid(f"step {step} is labelled {labels!s:.200}, unlike step 0", step)
+        for label, value in zip(labels, row, strict=True):
+            table[label].append(value)
+    return table
+
+
+def _unmasked(data: Observations) -> Observations:
+    """np.asarray would drop the masks, of the whole or of its rows."""
+    if isinstance(data, np.ma.MaskedArray):
+        if data.dtype.kind in "biuf":
+            return np.ma.filled(data.astype(np.float64), np.nan)
+        if data.dtype.kind in "OUT":
+            return np.where(np.ma.getmaskarray(data), np.array(None), data.data.astype(object))
+    has_rows = isinstance(data, list | tuple) and data and np.iterable(data[0])
+    if has_rows and np.ma.MaskedArray in set(map(type, data)):
+        return [_unmasked(row) for row in data]
+    return data
+
+
 def _content(data: Observations, place: str = "the observations") -> Content:
     if isinstance(data, str):
         return _checked_text(data, place)
     if isinstance(data, list | tuple) and data and isinstance(data[0], str):
         return _tokens(list(data), place)
-    if isinstance(data, np.ma.MaskedArray) and data.dtype.kind in "biuf":
-        data = np.ma.filled(data.astype(np.float64), np.nan)
+    data = _unmasked(data)
     try:
         array = np.asarray(data)
     except ValueError:

@@ -34,6 +34,8 @@ class StreamOptions(_CommonOptions, total=False):
 
 
 def check_names(options: CallOptions, known: type) -> None:
+    if "lengths" in options:
+        raise TypeError("for sequences that lie end to end, call decode_joined(name, x, lengths)")
     if unknown := options.keys() - known.__annotations__.keys():
         raise TypeError(
             f"unknown option {min(unknown)!r}; there are {', '.join(known.__annotations__)}"
