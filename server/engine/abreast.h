@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <span>
 
+#include "server/engine/backoff.h"
 #include "server/engine/input.h"
 #include "server/engine/memory.h"
 #include "server/engine/model.h"

@@ -74,8 +74,9 @@ Task Decoder::Consume(int64_t input_end) {
     co_await NoteMissing({first, end()});
     settle_backoff_.Waited(end() - first);
     if (end() == input_end || record_ != Record::kAncestry || !trellis_.crowded()) continue;
-    // Waiting for the window to double keeps the recomputing in proportion to the input.
-    const bool thorough = trellis_.overflowing() && unsettled_steps() >= 2 * proven_window_;
+    // Waiting for the window to grow by a share keeps this work in proportion to the input.
+    const bool thorough =
+        trellis_.overflowing() && unsettled_steps() >= proven_window_ + proven_window_ / 8;
     if (thorough || settle_backoff_.ready()) {
       const int64_t settled_before = settled_end_;
       co_await SettleMerged(thorough);

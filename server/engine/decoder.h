@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "server/engine/ancestry.h"
+#include "server/engine/backoff.h"
 #include "server/engine/input.h"
 #include "server/engine/max_recurrence.h"
 #include "server/engine/memory.h"

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "server/engine/backoff.h"
 #include "server/engine/input.h"
 #include "server/engine/memory.h"
 #include "server/engine/model.h"

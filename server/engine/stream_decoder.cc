@@ -114,13 +114,12 @@ Task StreamDecoder::ConsumeChunk() {
     co_await decoder_.Replay(std::min(input_.end(), origin_.steps_received));
   }
   if (!catching_up()) {
-    if (lag_limiter_) {
-      co_await lag_limiter_->Consume(input_.end());
-    } else {
-      co_await decoder_.Consume(input_.end());
-      co_await decoder_.Settle();
-    }
-    if (filter_) co_await filter_->Consume(input_.end());
+    Task path = FindPath();
+    while (!path.Resume()) co_await Pause{true};
+    // The steps that came before a failure go out, and so must their rows.
+    const int64_t consumed = std::max(steps_reported_, decoder_.end());
+    if (filter_) co_await filter_->Consume(path.status().ok() ? input_.end() : consumed);
+    co_await path.status();
   }
   if (options_.provisional) {
     provisional_.items.clear();
@@ -130,6 +129,15 @@ Task StreamDecoder::ConsumeChunk() {
   decoder_.trellis().Trim();
   co_await input_.Release(keeps_input_ ? decoder_.first_needed_step() : input_.end(), pace_);
   chunk_is_done_ = true;
+}
+
+Task StreamDecoder::FindPath() {
+  if (lag_limiter_) {
+    co_await lag_limiter_->Consume(input_.end());
+  } else {
+    co_await decoder_.Consume(input_.end());
+    co_await decoder_.Settle();
+  }
 }
 
 Task StreamDecoder::Finish() {

@@ -101,6 +101,7 @@ class StreamDecoder {
  private:
   absl::Status StartOnce();
   Task ConsumeChunk();
+  Task FindPath();
   Task Finish();
   // Whether a resumed stream has yet to get back to where it broke.
   bool catching_up() const { return input_.end() < origin_.steps_received; }

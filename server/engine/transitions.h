@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "server/engine/backoff.h"
 #include "server/engine/grid.h"
 #include "server/engine/types.h"
 
@@ -23,23 +24,6 @@ enum class Record {
   kAncestry,
   // The row before the step, from which lesser predecessors can be found too.
   kRow,
-};
-
-// Lets a shortcut that did not pay be skipped for a while, and for longer each time.
-class Backoff {
- public:
-  // Whether to try the shortcut now. If not, call Waited.
-  bool ready() const { return wait_ <= 0; }
-  void Waited(int64_t steps) { wait_ -= steps; }
-
-  void Report(bool paid, int64_t steps) {
-    factor_ = paid ? 0 : (factor_ < 64 ? 2 * factor_ + 1 : factor_);
-    wait_ = factor_ * steps;
-  }
-
- private:
-  int64_t wait_ = 0;
-  int64_t factor_ = 0;
 };
 
 // Consecutive steps of one sequence.

@@ -62,8 +62,8 @@ class Trellis {
 
   // Whether it is worth trying to settle, to make room.
   bool crowded() const;
-  // Whether it is worth recomputing segments for that.
-  bool overflowing() const { return options_.streaming && evicted_count_ > 0; }
+  // Whether that is worth any effort, since a stream's memory has a limit.
+  bool overflowing() const { return options_.streaming && resident_bytes_ >= options_.bytes / 2; }
 
   int64_t first_step() const { return segments_.empty() ? end_ : segments_.front()->first; }
   int64_t end() const { return end_; }

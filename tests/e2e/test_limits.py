@@ -146,7 +146,7 @@ def test_an_idle_stream_is_ended_but_a_busy_one_is_not(start_server):
     wait_until_idle(server)
 
 
-@pytest.mark.parametrize(("limit", "gap"), [("1MiB", 300), ("512KiB", 0)])
+@pytest.mark.parametrize(("limit", "gap"), [("1MiB", 300), ("1MiB", 5000), ("256KiB", 0)])
 def test_a_stream_that_fits_in_small_chunks_fits_in_one(start_server, limit, gap):
     states, steps = 256, 131_000
     random = np.random.default_rng(0)

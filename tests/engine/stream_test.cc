@@ -36,6 +36,20 @@ void ExpectExactSettling(const Problem& problem, int chunk_steps, StreamOptions 
   EXPECT_EQ(joined.log_probability, plain.Best().log_probability);
 }
 
+TEST(Stream, AFailedChunkGivesTheFilteredRowsOfTheStepsThatItConsumed) {
+  constexpr int kStates = 3, kSteps = 20'000;
+  Problem problem = MakeProblem({.states = kStates, .steps = kSteps});
+  std::fill_n(problem.scores.end() - kStates, kStates, kImpossible);
+  StreamDecoder decoder(problem.Compile(), {.filtered = true});
+  decoder.Push(problem.view());
+  absl::StatusOr<bool> done = false;
+  while (done.ok() && !*done) done = decoder.Advance();
+  EXPECT_EQ(StepOf(done.status()), kSteps - 1);
+  const StreamUpdate update = decoder.TakeUpdate();
+  EXPECT_GT(update.steps_received, kSteps / 2);
+  EXPECT_EQ(std::ssize(update.filtered), update.steps_received * kStates);
+}
+
 TEST(Stream, SettledIsFinalAndComesAsSoonAsAllPathsAgree) {
   int seed = 0;
   for (const int states : {1, 2, 5, 12, 17, 40}) {
