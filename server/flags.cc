@@ -3,26 +3,19 @@
 #include <algorithm>
 #include <cstdlib>
 #include <limits>
-#include <map>
 #include <string>
 
 #include "CLI/CLI.hpp"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
 #include "absl/time/time.h"
+#include "common/flag_types.h"
 
 namespace viterbi {
 namespace {
 
 using rpc::LogFormat;
 using rpc::LogLevel;
-
-template <typename Value>
-void AddChoice(CLI::App& app, const std::string& flag, Value& value,
-               const std::map<std::string, Value>& choices, const std::string& help) {
-  const auto choose = [&value, choices](const std::string& word) { value = choices.at(word); };
-  app.add_option_function<std::string>(flag, choose, help)->check(CLI::IsMember(choices));
-}
 
 template <typename Count>
 void AddCount(CLI::App& app, const std::string& flag, Count& count, int most,
@@ -36,23 +29,6 @@ void AddSize(CLI::App& app, const std::string& flag, size_t& bytes, int64_t leas
       ->type_name("SIZE")
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
       ->check(CLI::Range(least, most).description(""));
-}
-
-template <typename Duration>
-void AddTime(CLI::App& app, const std::string& flag, Duration& time, absl::Duration least,
-             const std::string& help) {
-  const auto parse = [flag, least, &time](const std::string& text) {
-    absl::Duration parsed;
-    // A bare number is seconds.
-    if (!(absl::ParseDuration(text, &parsed) || absl::ParseDuration(text + "s", &parsed)) ||
-        parsed < least) {
-      throw CLI::ValidationError(flag, text + " is not a time of " + absl::FormatDuration(least) +
-                                           " or more, such as 500ms, 30s or 10m");
-    }
-    // Keeps sums with the clock from overflowing.
-    time = absl::ToChronoNanoseconds(std::min(parsed, absl::Hours(24 * 365 * 100)));
-  };
-  app.add_option_function<std::string>(flag, parse, help)->type_name("TIME");
 }
 
 void AddServiceFlags(CLI::App& app, Flags& flags) {
@@ -94,7 +70,8 @@ void AddLimitFlags(CLI::App& app, rpc::ServerOptions& options) {
   AddSize(app, "--max-message-size", options.max_message_bytes, 1, kMost,
           "The largest request: under 2GiB, and at most 1/3 of --max-memory. Default: 256MiB");
   AddSize(app, "--max-stream-memory", options.max_stream_bytes, 1, kMostBytes,
-          "For one stream's unsettled steps. Default: 1/4 of --max-memory, 1GiB at most");
+          "For one stream's unsettled steps and constraints. Default: 1/4 of --max-memory, 1GiB at "
+          "most");
   AddCount(app, "--max-states", options.registry.limits.max_states, kMost,
            "States in one model. Default: " + std::to_string(options.registry.limits.max_states));
   AddCount(app, "--max-models", options.registry.max_models, kMost,
@@ -105,9 +82,10 @@ void AddLimitFlags(CLI::App& app, rpc::ServerOptions& options) {
            "Open streams. Default: " + std::to_string(options.max_streams));
   AddCount(app, "--max-queue", options.max_queue, kMost,
            "Calls waiting for the workers or running on them. Default: 128 a worker");
-  AddTime(app, "--idle-timeout", options.idle_timeout, absl::Milliseconds(1),
-          "End a call whose client neither sends nor reads for this long, and close a connection "
-          "with no calls. Default: 10m");
+  AddTime(
+      app, "--idle-timeout", options.idle_timeout, absl::Milliseconds(1),
+      "End a call that waits this long for a message to arrive or be read, and close a connection "
+      "with no calls. Default: 10m");
 }
 
 void AddSecurityFlags(CLI::App& app, rpc::ServerOptions& options) {

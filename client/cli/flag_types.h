@@ -1,30 +1,13 @@
 #pragma once
 
 #include <CLI/CLI.hpp>
-#include <chrono>
-#include <map>
 #include <string>
-#include <type_traits>
 #include <vector>
 
 #include "absl/strings/match.h"
-#include "absl/time/time.h"
+#include "common/flag_types.h"
 
 namespace viterbi::cli {
-
-// Declares a flag that takes one of a few words.
-template <typename T>
-CLI::Option* AddChoice(CLI::App& command, const std::string& flag, T& target,
-                       const std::map<std::string, T>& choices, const std::string& help) {
-  std::vector<std::string> words;
-  words.reserve(choices.size());
-  for (const auto& choice : choices) words.push_back(choice.first);
-  return command
-      .add_option_function<std::string>(
-          flag, [&target, choices](const std::string& word) { target = choices.at(word); }, help)
-      ->check(CLI::IsMember(words).description(""))
-      ->type_name(CLI::detail::join(words, "|"));
-}
 
 // Declares a flag that takes a list with commas, and may be repeated.
 inline CLI::Option* AddList(CLI::App& command, const std::string& flag,
@@ -41,25 +24,6 @@ inline CLI::Option* AddPlot(CLI::App& command, std::string& target, const std::s
     return absl::EndsWithIgnoreCase(path, ".svg") ? "" : "give a file name that ends in .svg";
   };
   return command.add_option("--plot", target, help)->check(check)->type_name("OUT.svg");
-}
-
-// Declares a flag that takes a time with its unit, from `least` up to a year.
-template <typename Target>
-void AddTime(CLI::App& command, const std::string& flag, Target& target, absl::Duration least,
-             const std::string& help) {
-  const auto parse = [flag, least, &target](const std::string& text) {
-    absl::Duration time;
-    if (!absl::ParseDuration(text, &time) || time < least || time > absl::Hours(24 * 365)) {
-      throw CLI::ValidationError(flag, "give a time with its unit, such as 500ms or 10s, from " +
-                                           absl::FormatDuration(least) + " up to a year");
-    }
-    if constexpr (std::is_assignable_v<Target&, std::chrono::nanoseconds>) {
-      target = absl::ToChronoNanoseconds(time);
-    } else {
-      target = absl::ToChronoMilliseconds(time);
-    }
-  };
-  command.add_option_function<std::string>(flag, parse, help)->type_name("TIME");
 }
 
 // Declares a flag that takes a number from `least` to `most`. CLI::Range would let NaN through.
