@@ -62,7 +62,9 @@ struct Group {
   absl::StatusOr<Hashes> ReadFile() const {
     VITERBI_ASSIGN_OR_RETURN(const std::string text, ReadFlagFile(name, path));
     VITERBI_ASSIGN_OR_RETURN(Hashes hashes, HashLines(text, origin()));
-    if (started && hashes != in_force) VITERBI_RETURN_IF_ERROR(CheckFinished(text, origin()));
+    if (started && !hashes.empty() && std::ranges::count(in_force, hashes.back()) == 0) {
+      VITERBI_RETURN_IF_ERROR(CheckFinished(text, origin()));
+    }
     return hashes;
   }
   std::string origin() const { return path.empty() ? name : name + " " + path; }

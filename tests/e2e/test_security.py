@@ -11,7 +11,7 @@ from harness import raw
 from harness.certificates import Certificates
 from harness.models import STICKY
 from harness.programs import run
-from harness.serving import TINY, decodes_tiny, failure
+from harness.serving import TINY, decodes_tiny, failure, wait_until
 from viterbi_client import proto
 
 TOKENS = {"VITERBI_TOKEN": "decode-secret", "VITERBI_ADMIN_TOKEN": "admin-secret"}
@@ -115,9 +115,13 @@ def test_a_token_file_takes_effect_as_it_changes(start_server, tmp_path):
     server.wait_for_log("keeping the earlier tokens.*half written")
     assert failure(stubs.Decode, TINY, **bearer("h")).reason == "BAD_TOKEN"
 
+    file.write_text("leaver\nnew\n")
+    wait_until(lambda: stubs.Decode.future(TINY, **bearer("leaver")).exception() is None)
+    file.write_text("new")
+    wait_until(lambda: stubs.Decode.future(TINY, **bearer("leaver")).exception() is not None)
+
     file.write_text("#alice\n# new\nsixteen-letters!")
-    server.wait_for_log('loaded the tokens.*count="1"')
-    assert decodes_tiny(stubs, **bearer("sixteen-letters!"))
+    wait_until(lambda: stubs.Decode.future(TINY, **bearer("sixteen-letters!")).exception() is None)
     for comment in "#alice", "new":
         assert failure(stubs.Decode, TINY, **bearer(comment)).reason == "BAD_TOKEN"
 
