@@ -21,6 +21,8 @@ class OpenCall {
     CallKind kind = CallKind::kProbe;
     // Its client loses nothing by moving to another server at once.
     bool movable = false;
+    // Its status waits behind a reply.
+    bool ended = false;
     // Since when gRPC has been collecting the next message, if it is.
     std::optional<scheduler::Clock::time_point> reading_since;
     // Since when the call has been held up by its client, if it is: by either of these.

@@ -305,7 +305,8 @@ OpenCall::Activity Reactor::activity() const {
   Activity activity;
   activity.kind = method().kind;
   activity.movable = movable_;
-  if (work().status().ok()) activity.reading_since = reading_since_;
+  activity.ended = final_status_.has_value();
+  if (work().status().ok() || activity.ended) activity.reading_since = reading_since_;
   if (awaited_ == Event::kMessage) activity.no_message_since = awaited_since_;
   activity.reply_unread_since = writing_since_;
   // The first message is the config.

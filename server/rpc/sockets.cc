@@ -53,13 +53,8 @@ std::unordered_map<std::string, uint64_t> BytesReceivedByPeer(std::span<const in
                     NI_NUMERICHOST | NI_NUMERICSERV) != 0) {
       continue;
     }
-    // An IPv4 peer of a dual-stack socket shows as ::ffff:1.2.3.4.
     std::string name = host;
-    if (name.find('.') != std::string::npos) {
-      name.erase(0, name.rfind(':') + 1);
-    } else {
-      name.insert(0, "[").append("]");
-    }
+    if (peer->sa_family == AF_INET6) name.insert(0, "[").append("]");
     received[name.append(":").append(port)] = info.tcpi_bytes_received;
   }
   return received;

@@ -1,74 +1,27 @@
 #pragma once
 
-#include <condition_variable>
-#include <cstddef>
-#include <cstdint>
-#include <map>
-#include <mutex>
-#include <optional>
+#include <stop_token>
 #include <thread>
-#include <utility>
-#include <vector>
 
 #include "server/rpc/host.h"
 #include "server/rpc/listener.h"
+#include "server/rpc/upload_guard.h"
 
 namespace viterbi::rpc {
 
-// Enforces the two limits that no call can check for itself: idle time, and the memory of messages
-// that are still arriving.
-//
-// gRPC collects a whole message before it tells anyone the size, so that memory cannot be reserved.
-// Instead the watchdog measures the process. When memory that is not counted takes more than half
-// of what the budget has left, it unloads idle models, or else refuses calls in mid-upload. It also
-// ends an upload that has plainly passed --max-message-size, which it can tell if no other call
-// shares the connection.
+// A thread for what no call can do for itself: it ends idle calls, runs the UploadGuard, and gives
+// freed memory back to the system.
 class Watchdog {
  public:
-  Watchdog(Host& host, Listener& listener);
-  ~Watchdog();
+  Watchdog(Host& host, Listener& listener) : host_(host), uploads_(host, listener) {}
 
  private:
-  using Clock = scheduler::Clock;
-  // One read of one call.
-  using Read = std::pair<const OpenCall*, Clock::time_point>;
-
-  // What a read's connection had received when the read was first seen, and when it last grew.
-  struct Progress {
-    uint64_t first_bytes;
-    uint64_t bytes;
-    Clock::time_point grew_at;
-    // What it has received while this was its only call. Empty while there are others.
-    std::optional<uint64_t> own_bytes;
-  };
-  struct Upload;
-
-  void Run();
+  void Run(const std::stop_token& stop);
   void EndIdleCalls();
-  bool ShortOfMemory(size_t uncounted_bytes) const;
-  // What the process holds beyond the budget's count and its own size at the start.
-  size_t UncountedBytes() const;
-  std::vector<Upload> FindUploads();
-  void RefuseOversized(std::vector<Upload>& uploads);
-  // False if that cannot end the shortage of memory.
-  bool UnloadIdleModels();
-  void MakeRoom(std::vector<Upload> uploads);
 
   Host& host_;
-  Listener& listener_;
-  const size_t baseline_bytes_;
-  // When uploads were last looked for, and the reads that were then in progress.
-  Clock::time_point inspected_at_;
-  std::map<Read, Progress> reads_;
-  // The least resident memory since uploads were last looked for.
-  size_t inspected_bytes_ = 0;
-  Clock::time_point refused_at_;
-
-  // Guards `stopping_`.
-  std::mutex mutex_;
-  std::condition_variable stop_;
-  bool stopping_ = false;
-  std::thread thread_{[this] { Run(); }};
+  UploadGuard uploads_;
+  std::jthread thread_{[this](const std::stop_token& stop) { Run(stop); }};
 };
 
 }  // namespace viterbi::rpc

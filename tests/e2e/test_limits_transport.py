@@ -3,17 +3,22 @@
 import queue
 import resource
 import socket
-from contextlib import ExitStack
+import time
+from contextlib import ExitStack, closing
 
 import grpc
 import numpy as np
 import pytest
 from harness import raw
 from harness.caps import DEADLINE, MIB, capped, cost
+from harness.conversations import DECODE, STREAM
+from harness.paced_call import PREFIX, CallEnded, PacedCall, framed
+from harness.programs import SANITIZED
 from harness.serving import (
     METRICS,
     TINY,
     OpenStream,
+    chunk,
     decodes_tiny,
     failure,
     metrics,
@@ -23,8 +28,6 @@ from harness.serving import (
     with_sticky,
 )
 from viterbi_client import proto
-
-DECODE = "/viterbi.v1.DecodeService/Decode"
 
 
 def test_a_connection_past_the_limit_is_refused_until_another_closes(start_server):
@@ -45,6 +48,7 @@ def test_a_connection_past_the_limit_is_refused_until_another_closes(start_serve
     assert decodes_tiny(proto.Stubs(server.channel()))
 
 
+@pytest.mark.skipif(SANITIZED, reason="UBSan opens a pipe to check a pointer")
 def test_the_server_accepts_again_after_running_out_of_files(start_server):
     server = with_sticky(start_server())
     resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE, (40, 40))
@@ -89,6 +93,38 @@ def test_an_oversized_message_is_cut_off_on_its_way_and_for_good(start_server, f
     assert limit in error.message
     used.assert_within(192 * MIB)
     wait_until_idle(server)
+
+
+def upload_until_cut_off(call, pieces):
+    """Sends the start of a message of 1 GiB."""
+    with pytest.raises(CallEnded):
+        call.send(PREFIX.pack(False, 1024 * MIB))
+        for piece in pieces:
+            call.send(piece)
+
+
+@pytest.mark.parametrize("last_step", [0, 9], ids=["going on", "failed"])
+def test_an_unread_reply_lets_no_oversized_message_in(start_server, last_step):
+    server = with_sticky(start_server("--max-memory", "64MiB", *METRICS))
+    config = proto.StreamingDecodeRequest(config={"model": "sticky"})
+    with closing(PacedCall(server.port, STREAM)) as call:
+        for request in config, chunk(np.uint8([0] * 300_000 + [last_step])):
+            call.send(framed(request.SerializeToString()))
+        upload_until_cut_off(call, [bytes(MIB)] * 64)
+        wait_until_idle(server)
+
+
+def test_a_slow_oversized_message_is_cut_off_too(start_server):
+    def pieces():
+        yield from [bytes(MIB)] * 19
+        for _ in range(300):
+            time.sleep(0.08)
+            yield bytes(MIB // 16)
+
+    server = start_server("--max-message-size", "16MiB")
+    with closing(PacedCall(server.port, DECODE)) as call:
+        upload_until_cut_off(call, pieces())
+        assert call.code == grpc.StatusCode.RESOURCE_EXHAUSTED
 
 
 @pytest.mark.parametrize("rpc", ["Decode", "StreamingDecode"])
