@@ -1,7 +1,6 @@
 #include "client/cli/text.h"
 
 #include <fmt/core.h>
-#include <rapidjson/stringbuffer.h>
 #include <rapidjson/writer.h>
 #include <utf8proc.h>
 
@@ -66,6 +65,15 @@ std::string Normalized(std::string_view text, int options) {
   return size < 0 ? std::string(text) : std::string(reinterpret_cast<char*>(mapped), size);
 }
 
+// RapidJSON's own StringBuffer starts by adding an offset to a null pointer.
+struct JsonSink {
+  using Ch = char;
+  void Put(char c) { json += c; }
+  void Flush() {}
+
+  std::string json;
+};
+
 }  // namespace
 
 std::string EscapeCell(std::string_view text) { return Escape(text, "\\\\"); }
@@ -92,10 +100,9 @@ std::string JsonString(std::string_view text) {
   ForEachCodePoint(text, [&](int32_t code, std::string_view bytes) {
     valid += code == kStrayByte ? kReplacement : bytes;
   });
-  rapidjson::StringBuffer buffer;
-  rapidjson::Writer<rapidjson::StringBuffer> writer(buffer);
-  writer.String(valid.data(), valid.size());
-  return {buffer.GetString(), buffer.GetSize()};
+  JsonSink sink;
+  rapidjson::Writer<JsonSink>(sink).String(valid.data(), valid.size());
+  return std::move(sink.json);
 }
 
 int CodePointSize(std::string_view text) {

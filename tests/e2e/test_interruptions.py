@@ -5,6 +5,7 @@ interrupts them. The server must count each by its cause, and then hold nothing.
 """
 
 import itertools
+import socket
 import sqlite3
 import time
 from collections import Counter
@@ -108,6 +109,11 @@ def trial(request, tmp_path_factory):
         wait_until_empty(server)
 
 
+def is_listening(server):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", server.port)) == 0
+
+
 def assert_exits_with_nothing_held(server):
     assert server.process.wait(30) == 0
     assert 'stopped leaked_bytes="0"' in server.log
@@ -151,6 +157,8 @@ def test_a_shutdown_tells_every_call_and_frees_all(start_server, kind):
         trial.server.process.terminate()
         trial.server.wait_for_log('draining calls="[1-9]')
         assert calls[0].wait_for_end() == grpc.StatusCode.UNAVAILABLE
+        # It stops listening once it has told the last call, which could else still succeed.
+        wait_until(lambda: not is_listening(trial.server))
         for call in calls:
             call.allow()
         # One whose reply is unread for too long is dropped without a status.
