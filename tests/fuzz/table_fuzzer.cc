@@ -126,7 +126,7 @@ void Check(const std::string& input) {
   const int symbol_count = settings.model->info().symbol_count();
   if (reading.ok() && symbol_count > 0) RequireSymbols(*reading, symbol_count);
   const int64_t few_steps = 1 + settings.cut % 3;
-  if (file.starts_with("\x1f\x8b") || file.starts_with('\x93') || file.starts_with("PK")) {
+  if (file.starts_with('\x1f') || file.starts_with('\x93') || file.starts_with("PK")) {
     return REQUIRE(Agree(reading, read(file, few_steps)));
   }
   const std::string other =
