@@ -1,7 +1,6 @@
 #include "server/engine/stream_decoder.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -26,7 +25,6 @@ bool IsPlausible(const StreamCheckpoint& checkpoint, const Model& model,
          checkpoint.steps_received - checkpoint.settled_steps <=
              options.max_lag_steps.value_or(kMaxSteps) &&
          checkpoint.last_settled_state >= 0 && checkpoint.last_settled_state < model.states() &&
-         std::isfinite(checkpoint.leader_score[0] + checkpoint.leader_score[1]) &&
          filter.size() == static_cast<size_t>(has_filter ? model.states() : 0) &&
          std::all_of(filter.begin(), filter.end(),
                      [](double weight) { return weight < 2 && weight != 0; }) &&

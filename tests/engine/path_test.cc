@@ -168,7 +168,19 @@ TEST_P(EverySimdTarget, AScoreIsGivenWhileFloat64HoldsItAndRefusedAfter) {
   EXPECT_NEAR(decode(1, 1e99).value().best.log_probability / -5e307, 1, 1e-14);
   const absl::Status one_step = decode(1, 1e100).status(), in_all = decode(4, 1e99).status();
   EXPECT_EQ(StepOf(one_step), 700);
-  for (const absl::Status& status : {one_step, in_all}) {
+
+  // A stream's sum may overflow before it breaks off, and its own checkpoint must still be taken.
+  const std::vector<double> outliers(4, 1e99);
+  StreamDecoder first(model, {}), second(model, {});
+  StreamUpdate joined;
+  first.Push({.data = outliers.data(), .steps = 4});
+  ASSERT_TRUE(Drain(first, joined).ok());
+  ASSERT_TRUE(second.Resume(first.Checkpoint()).ok());
+  second.Push({.data = outliers.data(), .steps = first.unsettled_steps()});
+  ASSERT_TRUE(Drain(second, joined).ok());
+  second.Close();
+
+  for (const absl::Status& status : {one_step, in_all, Drain(second, joined)}) {
     EXPECT_EQ(ReasonOf(status), "BAD_OBSERVATION");
     EXPECT_THAT(std::string(status.message()), HasSubstr("float64"));
   }
