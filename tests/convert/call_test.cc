@@ -200,7 +200,7 @@ TEST(Results, PathsComeInEachFormat) {
     v1::Path path;
     AppendPath(model, format, std::vector{2, 0}, 10, path);
     AppendPath(model, format, std::vector{1}, 12, path);
-    return path.ShortDebugString();
+    return OneLine(path);
   };
   EXPECT_EQ(written(v1::PATH_FORMAT_UNSPECIFIED), "states: 2 states: 0 states: 1");
   EXPECT_EQ(written(v1::PATH_FORMAT_NAMES), R"(names: "z" names: "x" names: "y")");

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <gmock/gmock.h>
+#include <google/protobuf/text_format.h>
 
 #include <mutex>
 #include <string>
@@ -15,6 +16,15 @@ namespace viterbi::convert {
 inline v1::Model Parsed(std::string_view text) {
   engine::Reservation memory;
   return ParseModelFile(text, memory).value();
+}
+
+// Unlike ShortDebugString, the same with every release of Protobuf.
+inline std::string OneLine(const google::protobuf::Message& message) {
+  google::protobuf::TextFormat::Printer printer;
+  printer.SetSingleLineMode(true);
+  std::string text;
+  EXPECT_TRUE(printer.PrintToString(message, &text));
+  return text.substr(0, text.find_last_not_of(' ') + 1);
 }
 
 // Matches an absl::Status.

@@ -107,7 +107,7 @@ TEST(Registry, ReturnsAModelAsMessageFileOrNames) {
             convert::Parsed(text).DebugString());
   const std::string exported = Get(*registry, "m", v1::MODEL_VIEW_FILE).model_file();
   EXPECT_FALSE(TryRegister(*registry, "m", exported).value().created());
-  EXPECT_EQ(Get(*registry, "m", v1::MODEL_VIEW_NAMES).names().ShortDebugString(),
+  EXPECT_EQ(convert::OneLine(Get(*registry, "m", v1::MODEL_VIEW_NAMES).names()),
             R"(labels: "x" labels: "x" symbols: "a" unknown_symbol: "a" missing_symbols: "N")");
 }
 
