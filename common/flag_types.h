@@ -2,11 +2,14 @@
 
 #include <CLI/CLI.hpp>
 #include <chrono>
+#include <cstdlib>
 #include <map>
 #include <string>
 #include <type_traits>
 #include <vector>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
 #include "absl/time/time.h"
 
 namespace viterbi {
@@ -42,6 +45,24 @@ void AddTime(CLI::App& command, const std::string& flag, Target& target, absl::D
     }
   };
   command.add_option_function<std::string>(flag, parse, help)->type_name("TIME");
+}
+
+// Makes --max-lag also VITERBI_MAX_LAG, and so on.
+inline void GiveVariable(CLI::Option& option) {
+  const std::string name = absl::StrReplaceAll(option.get_single_name(), {{"-", "_"}});
+  option.envname("VITERBI_" + absl::AsciiStrToUpper(name));
+}
+
+// Throws what a flag would, if its variable is set and yet the parse did not use it. Newer releases
+// of CLI11 pass over a variable that fails its check.
+inline void CheckVariables(CLI::App& command) {
+  for (CLI::Option* option : command.get_options()) {
+    const char* value = std::getenv(option->get_envname().c_str());
+    if (option->count() == 0 && value != nullptr && *value != '\0') {
+      option->add_result(value)->run_callback();
+    }
+  }
+  for (CLI::App* subcommand : command.get_subcommands()) CheckVariables(*subcommand);
 }
 
 }  // namespace viterbi

@@ -1,13 +1,10 @@
 #include "server/flags.h"
 
-#include <algorithm>
 #include <cstdlib>
 #include <limits>
 #include <string>
 
 #include "CLI/CLI.hpp"
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_replace.h"
 #include "absl/time/time.h"
 #include "common/flag_types.h"
 
@@ -114,9 +111,7 @@ void AddFlags(CLI::App& app, Flags& flags) {
   AddLimitFlags(app, flags.server);
   AddSecurityFlags(app, flags.server);
   for (CLI::Option* option : app.get_options()) {
-    if (option == app.get_help_ptr()) continue;
-    const std::string name = absl::StrReplaceAll(option->get_single_name(), {{"-", "_"}});
-    option->envname("VITERBI_" + absl::AsciiStrToUpper(name));
+    if (option != app.get_help_ptr()) GiveVariable(*option);
   }
   app.option_defaults()->group("Options");
   app.set_version_flag("--version", VITERBI_VERSION);
@@ -147,6 +142,7 @@ std::optional<int> ReadFlags(int argc, char** argv, Flags& flags) {
   app.failure_message(DescribeBadUsage);
   try {
     app.parse(argc, argv);
+    CheckVariables(app);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kBadUsage;
   }

@@ -100,7 +100,7 @@ std::string Wrapped(std::string text) {
   return text;
 }
 
-// Wraps each flag's help, and makes --max-lag also VITERBI_MAX_LAG, and so on.
+// Wraps each flag's help, and gives it a variable.
 void FinishFlags(CLI::App& app) {
   for (CLI::Option* option : app.get_options()) {
     option->description(Wrapped(option->get_description()));
@@ -108,10 +108,7 @@ void FinishFlags(CLI::App& app) {
         option == app.get_version_ptr()) {
       continue;
     }
-    std::string name = "VITERBI_" + option->get_lnames()[0];
-    std::ranges::transform(name, name.begin(),
-                           [](char c) { return c == '-' ? '_' : std::toupper(c); });
-    option->envname(name);
+    GiveVariable(*option);
   }
 }
 
@@ -175,6 +172,7 @@ int Main(int argc, char** argv) {
   FinishFlags(app);
   try {
     app.parse(argc, argv);
+    CheckVariables(app);
     if (const std::string clash = ReconcileFlags(decode); !clash.empty())
       throw CLI::ValidationError(clash);
   } catch (const CLI::CallForVersion& version) {

@@ -95,6 +95,9 @@ void ConfigureTransport(const ServerOptions& options, grpc::ServerBuilder& build
       {GRPC_ARG_ENABLE_PER_MESSAGE_COMPRESSION, 0},
       {GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0},
       {GRPC_ARG_ENABLE_CHANNELZ, 0},
+      // Newer gRPC refuses headers between these two sizes at random.
+      {GRPC_ARG_MAX_METADATA_SIZE, 8 << 10},
+      {"grpc.absolute_max_metadata_size", 8 << 10},
   };
   for (const auto& [name, value] : arguments) builder.AddChannelArgument(name, value);
 }

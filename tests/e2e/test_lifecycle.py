@@ -106,7 +106,12 @@ def test_a_bad_flag_is_named(arguments):
     fixed = ["--store", "memory", "--listen", "127.0.0.1:0"]
     done = run("viterbi-server", *fixed, *arguments.split(), check=False)
     assert done.returncode in (1, 2)
-    assert arguments.split()[0] in done.stderr
+    flag, value = arguments.split()
+    assert flag in done.stderr
+    variable = "VITERBI_" + flag[2:].upper().replace("-", "_")
+    done = run("viterbi-server", *fixed, env={variable: value}, check=False)
+    assert done.returncode in (1, 2)
+    assert flag in done.stderr
 
 
 def test_a_port_in_use_is_refused(server):
