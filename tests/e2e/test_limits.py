@@ -6,6 +6,7 @@ import pytest
 from harness import raw
 from harness.caps import MIB, capped, cost
 from harness.models import NEVER_MERGING, STICKY, WEATHER
+from harness.programs import SANITIZED
 from harness.serving import (
     METRICS,
     OpenStream,
@@ -112,6 +113,7 @@ def test_a_hundred_million_streamed_steps_take_under_64_mib(start_server):
     used.assert_within(64 * MIB)
 
 
+@pytest.mark.skipif(SANITIZED, reason="the sanitizer's own memory looks like uploads")
 def test_idle_models_give_way_to_a_call_that_needs_their_memory(start_server):
     # With more workers, the call's need would depend on how many were idle.
     flags = "--store models.db --max-memory 64MiB --workers 1"
