@@ -74,4 +74,5 @@ def cases() -> Iterator[Case]:
         for make in names, versions:
             for verb, run in ("register", add), ("list", list_all), ("delete", delete):
                 name = f"{verb} many {make.__name__}, in {store}"
-                yield Case(name, 200, partial(run, make), store=store)
+                # A short listing takes too little time to measure.
+                yield Case(name, 1000 if verb == "list" else 200, partial(run, make), store=store)
