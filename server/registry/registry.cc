@@ -123,11 +123,6 @@ class LayeredRegistry : public Registry {
     ModelKey key{request.name(), std::nullopt, request.digest()};
     if (request.has_version()) key.version = request.version();
     VITERBI_RETURN_IF_ERROR(CheckKey(key));
-    if (!v1::ModelView_IsValid(request.view())) {
-      return engine::WithReason(absl::InvalidArgumentError(absl::StrFormat(
-                                    "view is %d, which is no ModelView", request.view())),
-                                "BAD_OPTION");
-    }
     v1::GetModelResponse response;
     if (request.view() == v1::MODEL_VIEW_NAMES) {
       VITERBI_ASSIGN_OR_RETURN(const ModelHandle model, Load(key));

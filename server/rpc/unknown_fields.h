@@ -1,15 +1,22 @@
 #pragma once
 
 #include <google/protobuf/descriptor.h>
-#include <grpcpp/support/byte_buffer.h>
+#include <google/protobuf/io/zero_copy_stream.h>
 
-#include <cstddef>
+#include "absl/status/status.h"
 
 namespace viterbi::rpc {
 
-// The most memory, beyond their own bytes, that parsing `bytes` as `type` gives to fields that the
-// schema lacks. Protobuf keeps each in an object of its own, off the arena, so two bytes on the
-// wire can take 64. Skips strings and packed numbers unread. `type` must not contain itself.
-size_t UnknownFieldBytes(grpc::ByteBuffer& bytes, const google::protobuf::Descriptor& type);
+// Reads `size` bytes of a serialized `type`, and refuses the first field or enum value that the
+// schema lacks, at any depth: INVALID_ARGUMENT (UNKNOWN_FIELD). Protobuf would ignore it, so an old
+// replica would answer a new option's request as if the option had not been set.
+//
+// Call it before parsing, in which two bytes of an unknown field take 64 of memory. It skips
+// strings and packed numbers unread. Bytes that it cannot follow give Malformed(type).
+absl::Status CheckFieldsAreKnown(google::protobuf::io::ZeroCopyInputStream& bytes, int size,
+                                 const google::protobuf::Descriptor& type);
+
+// INVALID_ARGUMENT (BAD_REQUEST).
+absl::Status Malformed(const google::protobuf::Descriptor& type);
 
 }  // namespace viterbi::rpc

@@ -3,6 +3,7 @@
 #include <google/protobuf/arena.h>
 #include <google/protobuf/io/zero_copy_stream.h>
 #include <google/protobuf/message.h>
+#include <grpcpp/support/proto_buffer_reader.h>
 
 #include <algorithm>
 #include <functional>
@@ -11,7 +12,6 @@
 #include <vector>
 
 #include "server/convert/results.h"
-#include "server/rpc/errors.h"
 #include "server/rpc/unknown_fields.h"
 
 namespace viterbi::rpc {
@@ -60,15 +60,17 @@ absl::Status Parse(grpc::ByteBuffer& bytes, google::protobuf::MessageLite& messa
                    engine::Reservation& memory, const scheduler::Work& work) {
   const size_t size = bytes.Length();
   const google::protobuf::Arena& arena = *message.GetArena();
-  // Up to this size, the worst that a message can become is about a call's own overhead.
-  constexpr size_t kHarmlessBytes = 1024;
   const auto& type = *static_cast<google::protobuf::Message&>(message).GetDescriptor();
-  const size_t off_arena = size + (size > kHarmlessBytes ? UnknownFieldBytes(bytes, type) : 0);
-  // The text of strings is not on the arena either, and a long one is copied as it grows.
-  VITERBI_RETURN_IF_ERROR(memory.Resize(size + off_arena));
+  // Health and reflection are standards that may grow, and their requests are tiny.
+  if (type.file()->package() == "viterbi.v1") {
+    grpc::ProtoBufferReader reader(&bytes);
+    VITERBI_RETURN_IF_ERROR(CheckFieldsAreKnown(reader, static_cast<int>(size), type));
+  }
+  // The text of strings is not on the arena, and a long one is copied as it grows.
+  VITERBI_RETURN_IF_ERROR(memory.Resize(2 * size));
   absl::Status status;
   const auto may_go_on = [&] {
-    status = memory.Resize(size + off_arena + arena.SpaceAllocated());
+    status = memory.Resize(2 * size + arena.SpaceAllocated());
     status.Update(work.status());
     return status.ok();
   };
@@ -80,11 +82,8 @@ absl::Status Parse(grpc::ByteBuffer& bytes, google::protobuf::MessageLite& messa
   const bool parsed =
       readable && message.ParseFromBoundedZeroCopyStream(&reader, static_cast<int>(size));
   VITERBI_RETURN_IF_ERROR(status);
-  if (!parsed) {
-    return RequestError("the message is not a valid " + std::string(message.GetTypeName()) +
-                        ": its bytes are malformed, or a string in it is not UTF-8");
-  }
-  return memory.Resize(off_arena + arena.SpaceAllocated());
+  if (!parsed) return Malformed(type);
+  return memory.Resize(size + arena.SpaceAllocated());
 }
 
 absl::Status Serialize(const google::protobuf::MessageLite& message, grpc::ByteBuffer& bytes,

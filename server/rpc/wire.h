@@ -12,7 +12,8 @@ namespace viterbi::rpc {
 
 // Empties `bytes` into `message`, which must be on an arena. Two bytes on the wire can become a
 // hundred in memory, so `memory` grows as the message does, and ends at what it holds. Gives up
-// early if `memory` is refused or `work` is stopped. INVALID_ARGUMENT if the bytes are malformed.
+// early if `memory` is refused or `work` is stopped. INVALID_ARGUMENT if the bytes are malformed,
+// or if a viterbi.v1 message has a field that the server does not know.
 absl::Status Parse(grpc::ByteBuffer& bytes, google::protobuf::MessageLite& message,
                    engine::Reservation& memory, const scheduler::Work& work);
 

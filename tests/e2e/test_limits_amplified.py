@@ -168,18 +168,18 @@ CALLS = {
         lambda: stream(model="sticky", resume_from={"checkpoint": bytes(4 * MIB + 1)}),
         "BAD_CHECKPOINT",
     ),
-    "unknown fields": (lambda: with_unknown_fields(UNKNOWN_FIELD * 2 * MIB), TOO_MUCH),
+    "unknown fields": (lambda: with_unknown_fields(UNKNOWN_FIELD * 2 * MIB), "UNKNOWN_FIELD"),
     "nested unknown fields": (
         lambda: with_unknown_fields(raw.field(4, UNKNOWN_FIELD * 2 * MIB)),
-        TOO_MUCH,
+        "UNKNOWN_FIELD",
     ),
     "unknown fields in a group": (
         lambda: with_unknown_fields(b"\x7b" + UNKNOWN_FIELD * 2 * MIB + b"\x7c"),
-        TOO_MUCH,
+        "UNKNOWN_FIELD",
     ),
     "a known field in the wrong encoding": (
         lambda: with_unknown_fields(b"\x12\x00" * 2 * MIB),
-        TOO_MUCH,
+        "UNKNOWN_FIELD",
     ),
     "echo of a long token": (
         lambda: decode("sticky", {"tokens": {"values": ["é" * MIB]}}),

@@ -41,6 +41,8 @@ def field(number: int, content: bytes) -> bytes:
 
 
 def padded(request: Any, size: int) -> bytes:
-    """The request, brought to `size` bytes by a field that the server does not know."""
+    """The request, brought to `size` bytes by an earlier value of its field 1, a string."""
     known = request.SerializeToString()
-    return known + field(15, bytes(size - len(known) - 5))
+    # The last value of a field wins, and a request leaves an empty one out.
+    overruled = field(1, b"")
+    return field(1, bytes(size - len(known) - 10)) + overruled + known
