@@ -11,8 +11,8 @@
 namespace viterbi {
 namespace {
 
-using rpc::LogFormat;
-using rpc::LogLevel;
+using service::LogFormat;
+using service::LogLevel;
 
 template <typename Count>
 void AddCount(CLI::App& app, const std::string& flag, Count& count, int most,
@@ -29,7 +29,7 @@ void AddSize(CLI::App& app, const std::string& flag, size_t& bytes, int64_t leas
 }
 
 void AddServiceFlags(CLI::App& app, Flags& flags) {
-  rpc::ServerOptions& options = flags.server;
+  service::ServerOptions& options = flags.server;
   app.option_defaults()->group("Service");
   app.add_option("--listen", options.listen, "Where to serve; port 0 picks a free one")
       ->type_name("HOST:PORT")
@@ -56,7 +56,7 @@ void AddServiceFlags(CLI::App& app, Flags& flags) {
           "Then give calls in flight this long to end. Default: 10s");
 }
 
-void AddLimitFlags(CLI::App& app, rpc::ServerOptions& options) {
+void AddLimitFlags(CLI::App& app, service::ServerOptions& options) {
   constexpr int kMost = std::numeric_limits<int>::max();
   constexpr int64_t kMostBytes = int64_t{1} << 60;
   app.option_defaults()->group("Limits");
@@ -85,7 +85,7 @@ void AddLimitFlags(CLI::App& app, rpc::ServerOptions& options) {
       "with no calls. Default: 10m");
 }
 
-void AddSecurityFlags(CLI::App& app, rpc::ServerOptions& options) {
+void AddSecurityFlags(CLI::App& app, service::ServerOptions& options) {
   app.option_defaults()->group("Security");
   const auto add_file = [&app](const char* flag, std::string& path, const char* help) {
     return app.add_option(flag, path, help)->type_name("FILE");

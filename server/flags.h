@@ -2,15 +2,15 @@
 
 #include <optional>
 
-#include "server/rpc/log.h"
-#include "server/rpc/options.h"
+#include "server/service/options.h"
+#include "server/service/telemetry/log.h"
 
 namespace viterbi {
 
 struct Flags {
-  rpc::ServerOptions server;
-  rpc::LogFormat log_format = rpc::LogFormat::kText;
-  rpc::LogLevel log_level = rpc::LogLevel::kInfo;
+  service::ServerOptions server;
+  service::LogFormat log_format = service::LogFormat::kText;
+  service::LogLevel log_level = service::LogLevel::kInfo;
 };
 
 // Reads the command line and the VITERBI_* variables. If the program is to end here, as after

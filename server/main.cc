@@ -7,14 +7,14 @@
 
 #include "absl/time/time.h"
 #include "server/flags.h"
-#include "server/rpc/log.h"
-#include "server/rpc/server.h"
+#include "server/service/telemetry/log.h"
+#include "server/transport/grpc/server.h"
 
 namespace viterbi {
 namespace {
 
-using rpc::Log;
-using rpc::LogLevel;
+using service::Log;
+using service::LogLevel;
 
 constexpr int kFailure = 1;
 constexpr auto kTokenCheckInterval = std::chrono::milliseconds(250);
@@ -36,8 +36,8 @@ int AwaitSignal(const sigset_t& signals, std::chrono::nanoseconds time) {
 }
 
 // Until a signal in `stop` comes. Another one cuts the drain short.
-int Serve(const rpc::ServerOptions& options, const sigset_t& stop) {
-  auto server = rpc::Server::Start(options);
+int Serve(const service::ServerOptions& options, const sigset_t& stop) {
+  auto server = grpc_transport::Server::Start(options);
   if (!server.ok()) {
     Log(LogLevel::kError, static_cast<std::string>(server.status().message()));
     return kFailure;
@@ -54,7 +54,7 @@ int Serve(const rpc::ServerOptions& options, const sigset_t& stop) {
   (*server)->AnnounceShutdown([&](auto time) { return signal == SIGINT || pause(time); });
   if (!(*server)->Drain(pause)) {
     Log(LogLevel::kError, "stopping without the calls that are stuck in the store");
-    rpc::StopLogging();
+    service::StopLogging();
     std::_Exit(kFailure);
   }
   (*server)->Stop();
@@ -73,8 +73,8 @@ int main(int argc, char** argv) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
 
-  viterbi::rpc::StartLogging(flags.log_format, flags.log_level);
+  viterbi::service::StartLogging(flags.log_format, flags.log_level);
   const int code = viterbi::Serve(flags.server, stop);
-  viterbi::rpc::StopLogging();
+  viterbi::service::StopLogging();
   return code;
 }

@@ -10,7 +10,7 @@
 
 #include "server/registry/model_cache.h"
 #include "server/registry/registry.h"
-#include "server/registry/store.h"
+#include "server/registry/stores/store.h"
 
 namespace viterbi::registry {
 

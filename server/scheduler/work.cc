@@ -4,35 +4,38 @@
 
 namespace viterbi::scheduler {
 
-using Lane = WorkerPool::Lane;
+using Priority = WorkerPool::Priority;
 
 void Work::Turn::await_suspend(std::coroutine_handle<> coroutine) {
   queued_at_ = Clock::now();
   work_.RequireWorker();
-  const bool keep_place = lane_ == Lane::kYoung && work_.turns_ > 1;
-  if (lane_ != Lane::kUnsliced) ++work_.turns_;
-  pool_->Enqueue(lane_, coroutine, keep_place);
+  const bool keep_place = priority_ == Priority::kYoung && work_.turns_ > 1;
+  if (priority_ != Priority::kUnsliced) ++work_.turns_;
+  pool_->Enqueue(priority_, coroutine, keep_place);
 }
 
 absl::Status Work::Turn::await_resume() {
   if (pool_ != nullptr) work_.queue_time_ += Clock::now() - queued_at_;
   absl::Status status = work_.status();
   // Stopped work goes on to free its memory, which can take longer than a slice.
-  if (!status.ok()) work_.pool_.TryStay(Lane::kUnsliced);
+  if (!status.ok()) work_.pool_.TryStay(Priority::kUnsliced);
   return status;
 }
 
 Work::Turn Work::NextSlice() {
   constexpr int kYoungTurns = 40;
-  const Lane lane = turns_ == 0 ? Lane::kFresh : turns_ < kYoungTurns ? Lane::kYoung : Lane::kOld;
+  const Priority priority = turns_ == 0            ? Priority::kFresh
+                            : turns_ < kYoungTurns ? Priority::kYoung
+                                                   : Priority::kOld;
   const bool in_place = in_place_until_ != Clock::time_point() && Clock::now() < in_place_until_;
-  return {*this, in_place || root_->stopped_ || pool_.TryStay(lane) ? nullptr : &pool_, lane};
+  return {*this, in_place || root_->stopped_ || pool_.TryStay(priority) ? nullptr : &pool_,
+          priority};
 }
 
 Work::Turn Work::BlockOn(WorkerPool& pool) {
   RequireWorker();
-  return {*this, root_->stopped_ || pool.TryStay(Lane::kUnsliced) ? nullptr : &pool,
-          Lane::kUnsliced};
+  return {*this, root_->stopped_ || pool.TryStay(Priority::kUnsliced) ? nullptr : &pool,
+          Priority::kUnsliced};
 }
 
 Task<> Work::InParallel(int count, const Part& part) {
@@ -49,7 +52,7 @@ Task<> Work::InParallel(int count, const Part& part) {
 Task<> Work::Help(int index, const Part& part) {
   Work helper(pool_);
   helper.root_ = root_;
-  VITERBI_CO_RETURN_IF_ERROR(co_await Turn(helper, &pool_, Lane::kFresh));
+  VITERBI_CO_RETURN_IF_ERROR(co_await Turn(helper, &pool_, Priority::kFresh));
   co_return co_await part(index, helper);
 }
 

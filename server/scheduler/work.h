@@ -31,13 +31,13 @@ class Work {
 
    private:
     friend class Work;
-    Turn(Work& work, WorkerPool* pool, WorkerPool::Lane lane)
-        : work_(work), pool_(pool), lane_(lane) {}
+    Turn(Work& work, WorkerPool* pool, WorkerPool::Priority priority)
+        : work_(work), pool_(pool), priority_(priority) {}
 
     Work& work_;
     // Null if there is no need to queue.
     WorkerPool* pool_;
-    WorkerPool::Lane lane_;
+    WorkerPool::Priority priority_;
     Clock::time_point queued_at_;
   };
 

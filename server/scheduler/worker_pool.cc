@@ -11,7 +11,7 @@ namespace {
 // What the calling thread holds.
 struct Seat {
   const WorkerPool* pool = nullptr;
-  WorkerPool::Lane lane = WorkerPool::Lane::kFresh;
+  WorkerPool::Priority priority = WorkerPool::Priority::kFresh;
   Clock::time_point slice_end;
 };
 thread_local Seat seat;
@@ -51,10 +51,10 @@ int WorkerPool::idle_workers() const {
   return std::max(0, sliced_.count - sliced_.taken - sliced_.waiting);
 }
 
-bool WorkerPool::TryStay(Lane lane) {
+bool WorkerPool::TryStay(Priority priority) {
   if (seat.pool != this) return false;
-  Seats& held = SeatsOf(seat.lane);
-  Seats& wanted = SeatsOf(lane);
+  Seats& held = SeatsOf(seat.priority);
+  Seats& wanted = SeatsOf(priority);
   if (&held == &wanted) {
     if (Clock::now() < seat.slice_end) return true;
     OfferCpu();
@@ -64,31 +64,32 @@ bool WorkerPool::TryStay(Lane lane) {
     if (wanted.waiting > 0 || wanted.taken == wanted.count) return false;
     ++wanted.taken;
     --held.taken;
-    seat.lane = lane;
+    seat.priority = priority;
     if (held.CanStartOne()) startable_.notify_one();
   }
   seat.slice_end = Clock::now() + kSlice;
   return true;
 }
 
-void WorkerPool::Enqueue(Lane lane, std::coroutine_handle<> coroutine, bool keep_place) {
+void WorkerPool::Enqueue(Priority priority, std::coroutine_handle<> coroutine, bool keep_place) {
   std::unique_lock lock(mutex_);
-  Queue& queue = QueueOf(lane);
+  Queue& queue = QueueOf(priority);
   queue.insert(keep_place ? queue.begin() : queue.end(), coroutine);
-  ++SeatsOf(lane).waiting;
-  const bool wake = SeatsOf(lane).CanStartOne();
+  ++SeatsOf(priority).waiting;
+  const bool wake = SeatsOf(priority).CanStartOne();
   lock.unlock();
   if (wake) startable_.notify_one();
 }
 
-WorkerPool::Lane WorkerPool::NextLane(bool fresh_first) {
-  if (!sliced_.CanStartOne()) return Lane::kUnsliced;
-  const bool young = !QueueOf(Lane::kYoung).empty();
-  const bool old = !QueueOf(Lane::kOld).empty();
-  if (!QueueOf(Lane::kFresh).empty() && (fresh_first || !(young || old))) return Lane::kFresh;
+WorkerPool::Priority WorkerPool::NextPriority(bool fresh_first) {
+  if (!sliced_.CanStartOne()) return Priority::kUnsliced;
+  const bool young = !QueueOf(Priority::kYoung).empty();
+  const bool old = !QueueOf(Priority::kOld).empty();
+  if (!QueueOf(Priority::kFresh).empty() && (fresh_first || !(young || old)))
+    return Priority::kFresh;
   const bool take_young = young && (young_next_ || !old);
   young_next_ = !take_young;
-  return take_young ? Lane::kYoung : Lane::kOld;
+  return take_young ? Priority::kYoung : Priority::kOld;
 }
 
 void WorkerPool::RunThread() {
@@ -99,20 +100,21 @@ void WorkerPool::RunThread() {
     startable_.wait(lock, [this] { return CanStartOne() || stopping_; });
     if (!CanStartOne()) return;
     const Clock::time_point now = Clock::now();
-    const Lane lane = NextLane(now < fresh_first_until);
-    const std::coroutine_handle<> coroutine = QueueOf(lane).front();
-    QueueOf(lane).pop_front();
-    --SeatsOf(lane).waiting;
-    ++SeatsOf(lane).taken;
+    const Priority priority = NextPriority(now < fresh_first_until);
+    const std::coroutine_handle<> coroutine = QueueOf(priority).front();
+    QueueOf(priority).pop_front();
+    --SeatsOf(priority).waiting;
+    ++SeatsOf(priority).taken;
     if (CanStartOne()) startable_.notify_one();
     lock.unlock();
 
-    seat = {this, lane, now + kSlice};
+    seat = {this, priority, now + kSlice};
     coroutine.resume();
-    if (lane == Lane::kYoung || lane == Lane::kOld) fresh_first_until = Clock::now() + kSlice;
+    if (priority == Priority::kYoung || priority == Priority::kOld)
+      fresh_first_until = Clock::now() + kSlice;
 
     lock.lock();
-    --SeatsOf(seat.lane).taken;
+    --SeatsOf(seat.priority).taken;
   }
 }
 

@@ -25,7 +25,7 @@ class WorkerPool {
  public:
   static constexpr auto kSlice = std::chrono::microseconds(200);
 
-  enum class Lane {
+  enum class Priority {
     // Sliced work that has had no turn yet. It gets half of the time, however much long work waits.
     kFresh,
     // Work in its first few milliseconds, served in order: most ends within them, and sharing the
@@ -39,10 +39,10 @@ class WorkerPool {
   // Runs whatever is queued first.
   ~WorkerPool();
 
-  // True if the calling thread is this pool's and may go on in `lane` without queueing.
-  bool TryStay(Lane lane);
-  // With `keep_place`, goes to the front of the lane.
-  void Enqueue(Lane lane, std::coroutine_handle<> coroutine, bool keep_place);
+  // True if the calling thread is this pool's and may go on at `priority` without queueing.
+  bool TryStay(Priority priority);
+  // With `keep_place`, goes to the front of its queue.
+  void Enqueue(Priority priority, std::coroutine_handle<> coroutine, bool keep_place);
 
   // The sliced seats: all of them, those taken, and those that nobody has or waits for.
   int workers() const { return sliced_.count; }
@@ -60,10 +60,12 @@ class WorkerPool {
   };
   using Queue = std::deque<std::coroutine_handle<>>;
 
-  Seats& SeatsOf(Lane lane) { return lane == Lane::kUnsliced ? unsliced_ : sliced_; }
-  Queue& QueueOf(Lane lane) { return queues_[static_cast<int>(lane)]; }
+  Seats& SeatsOf(Priority priority) {
+    return priority == Priority::kUnsliced ? unsliced_ : sliced_;
+  }
+  Queue& QueueOf(Priority priority) { return queues_[static_cast<int>(priority)]; }
   bool CanStartOne() const { return sliced_.CanStartOne() || unsliced_.CanStartOne(); }
-  Lane NextLane(bool fresh_first);
+  Priority NextPriority(bool fresh_first);
   void RunThread();
 
   // Guards the queues, the flags and changes to the seats.

@@ -13,7 +13,7 @@
 #include <thread>
 #include <utility>
 
-#include "server/registry/database.h"
+#include "server/registry/stores/database.h"
 
 namespace viterbi::registry {
 

@@ -1,11 +1,11 @@
-#include "server/registry/store.h"
+#include "server/registry/stores/store.h"
 
 #include <sys/resource.h>
 
 #include <iterator>
 #include <latch>
 
-#include "server/registry/sql_store.h"
+#include "server/registry/stores/sql_store.h"
 #include "tests/convert/helpers.h"
 #include "tests/registry/scratch.h"
 

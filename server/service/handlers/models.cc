@@ -1,0 +1,97 @@
+#include <malloc.h>
+
+#include <string>
+
+#include "server/service/call.h"
+#include "server/service/handlers/common.h"
+#include "server/service/methods.h"
+#include "server/service/telemetry/log.h"
+
+namespace viterbi::service {
+namespace {
+
+using scheduler::Task;
+
+// A large model passes through many small allocations, on several threads. The allocator would keep
+// what they free, where the budget does not see it.
+void ReturnFreedMemory(Call& call) {
+  if (call.memory().bytes() > call.state().budget.limit() / 64) malloc_trim(0);
+}
+
+// Reads a request, answers it with `ask` on one of `threads`, and replies.
+template <typename Request, typename Ask>
+Task<> AskRegistry(Call& call, scheduler::WorkerPool& threads, Ask ask) {
+  ArenaMessage<Request> request(&call.memory());
+  VITERBI_CO_RETURN_IF_ERROR(co_await call.Receive(request));
+  VITERBI_CO_RETURN_IF_ERROR(call.AdmitToStore());
+  VITERBI_CO_RETURN_IF_ERROR(co_await call.work().BlockOn(threads));
+  engine::Reservation reply_memory(&call.memory());
+  ReturnFreedMemory(call);
+  const auto response = ask(request.message, reply_memory);
+  ReturnFreedMemory(call);
+  if (!response.ok()) co_return response.status();
+  co_return co_await call.Reply(*response);
+}
+
+}  // namespace
+
+Task<absl::StatusOr<registry::ModelHandle>> FindModel(Call& call, registry::ModelKey key) {
+  registry::Registry& registry = *call.state().registry;
+  absl::StatusOr<registry::ModelHandle> model = registry.FindLoaded(key);
+  if (*model == nullptr) {
+    VITERBI_CO_RETURN_IF_ERROR(call.AdmitToStore());
+    VITERBI_CO_RETURN_IF_ERROR(co_await call.work().BlockOn(call.state().lookups));
+    model = registry.Load(key);
+    call.LeaveStore();
+  }
+  if (model.ok()) {
+    call.set_model((*model)->info.name());
+    call.memory().set_pinned_bytes((*model)->compiled.memory.bytes());
+  }
+  co_return model;
+}
+
+Task<> HandleRegisterModel(Call& call) {
+  return AskRegistry<v1::RegisterModelRequest>(
+      call, call.state().changes, [&call](const auto& request, auto& /*reply_memory*/) {
+        auto response = call.state().registry->Register(request, &call.memory());
+        if (response.ok() && response->created()) {
+          Log(LogLevel::kInfo, "registered a model",
+              {{"model", response->info().name()},
+               {"version", std::to_string(response->info().version())},
+               {"digest", response->info().digest()},
+               {"peer", call.peer()}});
+        }
+        return response;
+      });
+}
+
+Task<> HandleGetModel(Call& call) {
+  return AskRegistry<v1::GetModelRequest>(
+      call, call.state().lookups, [&call](const auto& request, auto& reply_memory) {
+        return call.state().registry->Get(request, reply_memory);
+      });
+}
+
+Task<> HandleListModels(Call& call) {
+  return AskRegistry<v1::ListModelsRequest>(call, call.state().lookups,
+                                            [&call](const auto& request, auto& /*reply_memory*/) {
+                                              return call.state().registry->List(request);
+                                            });
+}
+
+Task<> HandleDeleteModel(Call& call) {
+  return AskRegistry<v1::DeleteModelRequest>(
+      call, call.state().changes, [&call](const auto& request, auto& /*reply_memory*/) {
+        auto response = call.state().registry->Delete(request);
+        if (response.ok()) {
+          Log(LogLevel::kInfo, "deleted a model",
+              {{"model", request.name()},
+               {"versions", std::to_string(response->deleted_count())},
+               {"peer", call.peer()}});
+        }
+        return response;
+      });
+}
+
+}  // namespace viterbi::service
