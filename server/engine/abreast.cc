@@ -47,12 +47,14 @@ bool Abreast::TryDecode(std::span<const int32_t> group) {
   Model::Ending endings[kGroup];
   for (int lane = 0; lane < count; ++lane) {
     endings[lane] = model_.BestEnding(&rows_[lane], kGroup);
-    if (endings[lane].log_weight == kImpossible) return false;
+    if (endings[lane].log_weight < -kFarGap / 2) return false;
   }
   for (int lane = 0; lane < count; ++lane) {
     StateId* path = &batch_.states[starts[lane]];
-    path[0] = model_.transitions().Trace(&records_[lane * lane_steps_ * record_bytes_], steps - 1,
-                                         endings[lane].state, path + 1);
+    path[0] = model_.transitions()
+                  .Trace(&records_[lane * lane_steps_ * record_bytes_], steps - 1,
+                         endings[lane].state, path + 1)
+                  .before;
     totals_[lane].Add(endings[lane].log_weight);
     batch_.log_probabilities[group[lane]] = totals_[lane].value();
   }

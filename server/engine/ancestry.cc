@@ -20,26 +20,29 @@ Ancestry::Ancestry(const Transitions& transitions, Trellis& trellis, Pace& pace,
       predecessor_nanos_(transitions.predecessor_nanos()),
       reservation_(meter) {}
 
-Task Ancestry::Trace(Node last, int64_t floor, StateId* path, StateId& before) {
+Task Ancestry::Trace(Node last, int64_t floor, StateId* path, Traced& traced) {
   const int64_t piece = Pace::PerSlice(predecessor_nanos_);
   // Step 0 has no record.
   const int64_t lowest = std::max<int64_t>(floor, 1);
   int64_t end = last.step + 1;
   StateId state = last.state;
+  if (end == trellis_.end() && trellis_.row()[state] < -kFarGap) traced.far_step = last.step;
   for (size_t index = trellis_.segment_count(); end > lowest;) {
     const Trellis::Segment& segment = trellis_.segment(--index);
     if (segment.first >= end) continue;
     if (!trellis_.RecordsOf(segment)) co_await trellis_.Recompute(segment);
     while (end > std::max(segment.first, lowest)) {
       const int64_t first = std::max({segment.first, lowest, end - piece});
-      state = transitions_.Trace(
+      const Traced part = transitions_.Trace(
           trellis_.RecordsOf(segment) + (first - segment.first) * trellis_.record_bytes(),
           end - first, state, path + (first - floor));
+      state = part.before;
+      if (part.far_step) traced.far_step = first + *part.far_step;
       co_await pace_.Spend((end - first) * predecessor_nanos_);
       end = first;
     }
   }
-  (floor == 0 ? path[0] : before) = state;
+  (floor == 0 ? path[0] : traced.before) = state;
 }
 
 Task Ancestry::FindMerge(int64_t floor, bool thorough, std::optional<Node>& merge) {

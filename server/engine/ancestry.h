@@ -22,9 +22,9 @@ class Ancestry {
  public:
   Ancestry(const Transitions& transitions, Trellis& trellis, Pace& pace, MemoryMeter* meter);
 
-  // Writes the path that ends in `last` to path[0, last.step - floor]. If `floor` is above 0, it
-  // then sets `before` to the state at the step before it.
-  Task Trace(Node last, int64_t floor, StateId* path, StateId& before);
+  // Writes the path that ends in `last` to path[0, last.step - floor]. Sets `traced.before` if
+  // `floor` is above 0, and `traced.far_step`, as an absolute step, if the path is ever far.
+  Task Trace(Node last, int64_t floor, StateId* path, Traced& traced);
 
   // Sets `merge` to the latest node from step `floor` on through which all surviving paths pass, if
   // there is one. Without `thorough`, it gives up rather than recompute a segment or gain little.

@@ -4,7 +4,20 @@
 #include <cmath>
 #include <vector>
 
+#include "absl/strings/str_format.h"
+
 namespace viterbi::engine {
+
+absl::Status PrecisionLost(int64_t step, size_t rank) {
+  return WithReason(
+      absl::InvalidArgumentError(absl::StrFormat(
+          "at step %d, %s falls more than 2^40 (1.1e12) in log probability behind another, and "
+          "float64 then cannot tell its later states apart; %sif that step's observation stands "
+          "for no reading, send it as missing",
+          step, rank == 0 ? "the best path" : absl::StrFormat("path %d of n_best", rank + 1),
+          rank == 0 ? "" : absl::StrFormat("set n_best to %d, or ", rank))),
+      kPrecisionLost, step);
+}
 
 Decoder::Decoder(const Model& model, const Input& input, const Options& options, Pace& pace,
                  MemoryMeter* meter)
@@ -46,18 +59,24 @@ absl::Status Decoder::DecodeShort(int64_t steps, ExactSum& score) {
   VITERBI_RETURN_IF_ERROR(Restart());
   VITERBI_RETURN_IF_ERROR(short_records_.Fit(steps * record_bytes));
   VITERBI_RETURN_IF_ERROR(output_.path.MakeRoom(steps));
-  for (int64_t step = 0; step < steps;) {
+  int64_t step = 0;
+  bool comeback = false;
+  while (step < steps && !comeback) {
     Recurrence::Run run{step, steps - step, trellis_.row(), &trellis_.total(),
                         &short_records_[step * record_bytes]};
     VITERBI_RETURN_IF_ERROR(recurrence_.Advance(run));
     step += run.steps;
+    comeback = run.comeback;
   }
-  StateId last = 0;
-  VITERBI_RETURN_IF_ERROR(ChooseLast(last, score));
+  StateId last = comeback ? Leader() : 0;
+  if (!comeback) VITERBI_RETURN_IF_ERROR(ChooseLast(last, score));
   std::vector<StateId>& path = output_.path.items;
   path.resize(steps);
-  path[0] = model_.transitions().Trace(short_records_.data() + record_bytes, steps - 1, last,
-                                       path.data() + 1);
+  const Traced traced = model_.transitions().Trace(short_records_.data() + record_bytes, step - 1,
+                                                   last, path.data() + 1);
+  if (traced.far_step) return PrecisionLost(1 + *traced.far_step);
+  if (trellis_.row()[last] < -kFarGap) return PrecisionLost(step - 1);
+  path[0] = traced.before;
   return NoteMissing({0, steps});
 }
 
@@ -71,6 +90,7 @@ Task Decoder::Consume(int64_t input_end) {
   while (end() < input_end) {
     const int64_t first = end();
     co_await trellis_.Extend(input_end, input_end);
+    if (trellis_.comeback()) co_await RefuseComeback();
     co_await NoteMissing({first, end()});
     settle_backoff_.Waited(end() - first);
     if (end() == input_end || record_ != Record::kAncestry || !trellis_.crowded()) continue;
@@ -104,13 +124,24 @@ Task Decoder::SettleUpTo(Node last) {
   if (steps == 0) co_return;
   tracing_ = true;
   co_await output_.path.Grow(steps, pace_);
-  StateId before = 0;
-  co_await ancestry_.Trace(last, settled_end_, &output_.path.items.end()[-steps], before);
+  Traced traced;
+  co_await ancestry_.Trace(last, settled_end_, &output_.path.items.end()[-steps], traced);
+  if (traced.far_step) co_await PrecisionLost(*traced.far_step);
   tracing_ = false;
-  if (settled_end_ == restart_step_) entry_state_ = before;
+  if (settled_end_ == restart_step_) entry_state_ = traced.before;
   settled_end_ = last.step + 1;
   last_settled_state_ = last.state;
   trellis_.DropBefore(settled_end_);
+}
+
+Task Decoder::RefuseComeback() {
+  if (record_ == Record::kAncestry) co_await SettleAll(Leader());
+  co_await PrecisionLost(end() - 1);
+}
+
+StateId Decoder::Leader() const {
+  const double* row = trellis_.row();
+  return std::find(row, row + model_.states(), 0.0) - row;
 }
 
 Task Decoder::Guess(MeteredVector<StateId>& path, StateId& before) {
@@ -118,16 +149,16 @@ Task Decoder::Guess(MeteredVector<StateId>& path, StateId& before) {
   if (unsettled_steps() == 0) co_return;
   int64_t known = std::ssize(path.items);
   co_await path.Grow(unsettled_steps() - known, pace_);
-  const double* row = trellis_.row();
-  Node node{end() - 1, static_cast<StateId>(std::find(row, row + model_.states(), 0.0) - row)};
+  Node node{end() - 1, Leader()};
+  Traced traced{before};
   for (int64_t back = 4;; back *= 2) {
     known = std::max<int64_t>(known - back, 0);
-    co_await ancestry_.Trace(node, settled_end_ + known, &path.items[known], before);
-    if (known == 0) co_return;
-    if (path.items[known - 1] == before) break;
-    node = {settled_end_ + known - 1, before};
+    co_await ancestry_.Trace(node, settled_end_ + known, &path.items[known], traced);
+    if (known == 0 || path.items[known - 1] == traced.before) break;
+    node = {settled_end_ + known - 1, traced.before};
   }
-  before = last_settled_state_;
+  if (traced.far_step) co_await PrecisionLost(*traced.far_step);
+  if (known == 0) before = traced.before;
 }
 
 absl::Status Decoder::Force(StateId state) {

@@ -14,6 +14,11 @@
 
 namespace viterbi::engine {
 
+inline constexpr char kPrecisionLost[] = "PRECISION_LOST";
+
+// The refusal of a path that becomes far (grid.h) at `step`. The best one has rank 0.
+absl::Status PrecisionLost(int64_t step, size_t rank = 0);
+
 // Finds the best path through an Input, and settles its steps in order. Whole sequences, their
 // parts and streams all run on it.
 class Decoder {
@@ -53,7 +58,8 @@ class Decoder {
   bool IsShort(int64_t steps) const { return steps > 0 && steps <= short_steps_; }
   absl::Status DecodeShort(int64_t steps, ExactSum& score);
 
-  // Consumes the input up to `end`, settling as memory requires.
+  // Consumes the input up to `end`, settling as memory requires. This and all that traces a path
+  // may fail with PRECISION_LOST, whose step is right if the decoder has kAncestry since before it.
   Task Consume(int64_t end);
   // Consumes steps that were seen before, and adds nothing to the output or the score.
   Task Replay(int64_t end);
@@ -101,6 +107,9 @@ class Decoder {
   absl::Status NoteMissing(StepRange steps);
   Task SettleMerged(bool thorough);
   Task SettleUpTo(Node last);
+  // Fails with the step at which the leader's path became far.
+  Task RefuseComeback();
+  StateId Leader() const;
 
   const Model& model_;
   Record record_;

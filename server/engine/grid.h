@@ -14,6 +14,19 @@ inline constexpr double kGridScale = 0x1p32;
 // A leading score up to this size leaves room for exact sums in the states 2^20 behind it.
 inline constexpr double kOrdinaryScore = 0x1p19;
 
+// A path that trails the leader by more than this is "far": its sums round by 1e-3 a step, and soon
+// lose all that ordinary steps add. No far path is given out. It is 2^40, and room for one weight.
+inline constexpr double kFarGap = 0x1p40 + 0x1p30;
+
+// What adding a step's scores did to a row.
+enum class RowOutcome {
+  kAlive,
+  // A far path took the lead, so nothing from this step on can be trusted.
+  kComeback,
+  // Every state is impossible.
+  kDead,
+};
+
 inline double OnGrid(double value) { return std::rint(value * kGridScale) / kGridScale; }
 
 // A sum kept in two doubles. For terms on the grid it is exact up to 2^70, whatever their order.

@@ -36,12 +36,14 @@ absl::Status MaxRecurrence::Advance(Run& run) {
     if (!AddScoresToRow(scorer_.scores(), stride, run.row, *run.total)) return scorer_.NoPath(0);
     done = 1;
   }
-  if (done < run.steps) {
-    done += model_.transitions().Advance(
-        {scorer_.scores() + done * stride, static_cast<int>(run.steps) - done, run.row, run.total,
-         record_, run.records + done * record_bytes_, scratch_.data(), &kernel_backoff_});
-  }
-  return done == run.steps ? absl::OkStatus() : scorer_.NoPath(run.first_step + done);
+  if (done == run.steps) return absl::OkStatus();
+  const Progress progress = model_.transitions().Advance(
+      {scorer_.scores() + done * stride, static_cast<int>(run.steps) - done, run.row, run.total,
+       record_, run.records + done * record_bytes_, scratch_.data(), &kernel_backoff_});
+  run.steps = done + progress.steps;
+  run.comeback = progress.outcome == RowOutcome::kComeback;
+  if (progress.outcome == RowOutcome::kDead) return scorer_.NoPath(run.first_step + run.steps);
+  return absl::OkStatus();
 }
 
 bool MaxRecurrence::TryStretches(Run& run) {

@@ -54,6 +54,7 @@ Task NBest::Run(Trellis& trellis, ExactSum best_score, SequenceResult& result) {
   co_await GrowInSlices(best_path, trellis.end(), best_reservation_, pace_);
   rivals_of_.assign(states, {0, 0});
   detours_.clear();
+  shared_far_step_ = kNeverFar;
 
   candidates_.clear();
   double best_ending = kImpossible;
@@ -64,7 +65,7 @@ Task NBest::Run(Trellis& trellis, ExactSum best_score, SequenceResult& result) {
       candidates_.push_back({ending, static_cast<StateId>(state), kNoDetour});
   }
   for (Ending& ending : candidates_) ending.loss = best_ending - ending.loss;
-  co_await Select(trellis.end() - 1, best_path.data());
+  co_await Select(trellis.end() - 1, trellis.row(), best_path.data());
 
   const Transitions& transitions = model_.transitions();
   const double look_nanos = 5 + transitions.predecessor_nanos();
@@ -81,7 +82,10 @@ Task NBest::Run(Trellis& trellis, ExactSum best_score, SequenceResult& result) {
             transitions.CountUnrivalledStays(rows + (first - segment.first) * row_doubles,
                                              step + 1 - first, best_path[step], max_loss_);
         std::fill_n(&best_path[step - stays], stays, best_path[step]);
-        step -= stays;
+        for (const int64_t end = step - stays; step > end; --step) {
+          const double weight = rows[(step - segment.first) * row_doubles + best_path[end]];
+          if (weight < -kFarGap) shared_far_step_ = step - 1;
+        }
         co_await pace_.Spend(stays * states);
       }
       const double* row = rows + (step - segment.first) * row_doubles;
@@ -90,11 +94,14 @@ Task NBest::Run(Trellis& trellis, ExactSum best_score, SequenceResult& result) {
         rivals_.clear();
         transitions.FindRivals(row, best_path[step], max_loss_, rivals_);
         best_path[step - 1] = rivals_[0].source;
-        if (rivals_.size() == 1) continue;
+        if (rivals_.size() == 1) {
+          if (row[rivals_[0].source] < -kFarGap) shared_far_step_ = step - 1;
+          continue;
+        }
         for (Ending& ending : endings_) ending.state = best_path[step];
       }
       co_await pace_.Spend(StepBack(row));
-      co_await Select(step - 1, best_path.data());
+      co_await Select(step - 1, row, best_path.data());
     }
   }
   co_await WritePaths(best_score, result);
@@ -117,7 +124,8 @@ double NBest::StepBack(const double* row) {
     }
     for (int i = first; i < end; ++i) {
       const double loss = ending.loss + rivals_[i].loss;
-      if (loss <= max_loss) candidates_.push_back({loss, rivals_[i].source, ending.detour});
+      if (loss > max_loss) continue;
+      candidates_.push_back({loss, rivals_[i].source, ending.detour, ending.far_step});
     }
     nanos += 10 + 2 * (end - first);
     if (candidates_.size() > 2 * count_) max_loss = KeepBest(candidates_, 0, count_, losses_);
@@ -126,7 +134,7 @@ double NBest::StepBack(const double* row) {
   return nanos;
 }
 
-absl::Status NBest::Select(int64_t step, StateId* best_path) {
+absl::Status NBest::Select(int64_t step, const double* row, StateId* best_path) {
   max_loss_ = KeepBest(candidates_, 0, count_, losses_);
   endings_.swap(candidates_);
   best_path[step] = std::find_if(endings_.begin(), endings_.end(), [](const Ending& ending) {
@@ -135,6 +143,7 @@ absl::Status NBest::Select(int64_t step, StateId* best_path) {
   VITERBI_RETURN_IF_ERROR(detours_reservation_.Reserve(detours_, detours_.size() + count_));
   together_ = true;
   for (Ending& ending : endings_) {
+    if (row[ending.state] < -kFarGap) ending.far_step = step;
     if (ending.state == best_path[step]) continue;
     together_ = false;
     detours_.push_back({step, ending.detour, ending.state});
@@ -149,6 +158,10 @@ Task NBest::WritePaths(ExactSum best_score, SequenceResult& result) {
   const std::vector<StateId>& best_path = result.best.states;
   result.n_best.resize(endings_.size());
   for (size_t rank = 0; rank < endings_.size(); ++rank) {
+    if (const int64_t step = std::min(shared_far_step_, endings_[rank].far_step);
+        step != kNeverFar) {
+      co_await PrecisionLost(step, rank);
+    }
     ExactSum score = best_score;
     score.Add(-endings_[rank].loss);
     result.n_best[rank].log_probability = score.value();

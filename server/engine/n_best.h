@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <utility>
 #include <vector>
 
@@ -28,6 +29,7 @@ class NBest {
 
  private:
   static constexpr int64_t kNoDetour = -1;
+  static constexpr int64_t kNeverFar = std::numeric_limits<int64_t>::max();
 
   // A path from the current step to the last.
   struct Ending {
@@ -36,6 +38,8 @@ class NBest {
     StateId state;
     // The earliest of the steps at which it leaves the best path.
     int64_t detour;
+    // The earliest at which it is far (grid.h), but for those in shared_far_step_.
+    int64_t far_step = kNeverFar;
   };
 
   // Endings share the later part of their lists.
@@ -47,8 +51,8 @@ class NBest {
 
   // Takes every ending a step back, over `row`. Returns a rough cost.
   double StepBack(const double* row);
-  // Keeps the best of candidates_ as the endings at `step`, in their order.
-  absl::Status Select(int64_t step, StateId* best_path);
+  // Keeps the best of candidates_ as the endings at `step`, in their order. `row` is that step's.
+  absl::Status Select(int64_t step, const double* row, StateId* best_path);
   Task WritePaths(ExactSum best_score, SequenceResult& result);
 
   const Model& model_;
@@ -62,6 +66,8 @@ class NBest {
   double max_loss_ = 0;
   // Whether all endings are in the best path's state, at the current step.
   bool together_ = false;
+  // The earliest step at which they were together and far.
+  int64_t shared_far_step_ = kNeverFar;
   std::vector<Detour> detours_;
 
   std::vector<Rival> rivals_;

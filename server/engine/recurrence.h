@@ -27,6 +27,8 @@ class Recurrence {
     std::byte* records;
     // Out: a rough cost of the work done.
     double nanos = 0;
+    // Out: whether the last step's outcome was RowOutcome::kComeback.
+    bool comeback = false;
   };
 
   // Does about a time slice of work at most.

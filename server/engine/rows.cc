@@ -10,7 +10,7 @@ HWY_BEFORE_NAMESPACE();
 namespace viterbi::engine::HWY_NAMESPACE {
 
 bool AddScoresToRow(const double* scores, int stride, double* row, ExactSum& total) {
-  return AddScores(scores, stride, row, total);
+  return AddScores(scores, stride, row, total) != RowOutcome::kDead;
 }
 
 }  // namespace viterbi::engine::HWY_NAMESPACE

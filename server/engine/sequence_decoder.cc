@@ -15,6 +15,15 @@ absl::StatusOr<bool> RunSlice(Task& task) {
   return ended;
 }
 
+// With `traces`, it leaves the best path in the decoder's output.
+Task Search(Decoder& decoder, int64_t steps, bool traces, ExactSum& score) {
+  co_await decoder.Restart();
+  co_await decoder.Consume(steps);
+  StateId last = 0;
+  co_await decoder.ChooseLast(last, score);
+  if (traces) co_await decoder.SettleAll(last);
+}
+
 }  // namespace
 
 SequenceDecoder::SequenceDecoder(std::shared_ptr<const Model> model, const SequenceOptions& options,
@@ -78,19 +87,19 @@ absl::StatusOr<bool> SequenceDecoder::Advance() {
 
 Task SequenceDecoder::Run() {
   ExactSum score;
-  if (parts_) {
-    co_await parts_->Join(decoder_.output(), score);
+  if (input_.end() > 0) {
+    Task search = parts_ ? parts_->Join(decoder_.output(), score)
+                         : Search(decoder_, input_.end(), !n_best_, score);
+    while (!search.Resume()) co_await Pause{true};
+    const bool sees_whole_path = !parts_ && !n_best_;
     parts_.reset();
-  } else if (input_.end() > 0) {
-    co_await decoder_.Restart();
-    co_await decoder_.Consume(input_.end());
-    StateId last = 0;
-    co_await decoder_.ChooseLast(last, score);
-    if (n_best_) {
-      co_await n_best_->Run(decoder_.trellis(), score, result_);
-    } else {
-      co_await decoder_.SettleAll(last);
+    if (!sees_whole_path && !search.status().ok() && ReasonOf(search.status()) == kPrecisionLost) {
+      // A plain search fails too, and can name the step that opened the gap.
+      Decoder plain(*model_, input_, {}, pace_, meter_);
+      co_await Search(plain, input_.end(), /*traces=*/true, score);
     }
+    co_await search.status();
+    if (n_best_) co_await n_best_->Run(decoder_.trellis(), score, result_);
   } else if (n_best_) {
     result_.n_best.assign(1, {});
   }

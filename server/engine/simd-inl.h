@@ -59,11 +59,14 @@ HWY_INLINE Vec ToGrid(Vec value) {
 
 // AddScores for a leader of extraordinary size. Its weight and its score are taken out before the
 // two are added, so an outlier does not round away the differences between states.
-inline HWY_NOINLINE void AddHugeScores(const double* scores, int stride, double* row,
-                                       ExactSum& total) {
-  int leader = 0;
-  for (int k = 1; k < stride; ++k) {
-    if (row[k] + scores[k] > row[leader] + scores[leader]) leader = k;
+inline HWY_NOINLINE RowOutcome AddHugeScores(const double* scores, int stride, double* row,
+                                             ExactSum& total, double far_credit) {
+  constexpr double kSurelyFar = -2 * kFarGap;
+  int leader = -1;
+  for (int k = 0; k < stride; ++k) {
+    if (row[k] + scores[k] == kImpossible) continue;
+    if (row[k] < kSurelyFar) row[k] *= 1 - far_credit;
+    if (leader < 0 || row[k] - row[leader] > scores[leader] - scores[k]) leader = k;
   }
   const double weight = row[leader];
   const double score = scores[leader];
@@ -71,11 +74,16 @@ inline HWY_NOINLINE void AddHugeScores(const double* scores, int stride, double*
   const double rest = *std::max_element(row, row + stride);
   for (int k = 0; k < stride; ++k) row[k] -= rest;
   for (const double part : {weight, score, rest}) total.Add(part);
+  return weight < kSurelyFar ? RowOutcome::kComeback : RowOutcome::kAlive;
 }
 
+// Where an outlier may close a far path's gap, the search forgives it this share, which is more
+// than rounding took. So it wins any close contest, and is then refused, rather than lose unfairly.
+inline constexpr double kFarCredit = 0x1p-20;
+
 // row[k] += scores[k]; then the largest entry is moved out of the row and into `total`.
-// False if every state is impossible.
-HWY_INLINE bool AddScores(const double* scores, int stride, double* row, ExactSum& total) {
+HWY_INLINE RowOutcome AddScores(const double* scores, int stride, double* row, ExactSum& total,
+                                double far_credit = kFarCredit) {
   // Two chains of maxima hide their latency.
   Vec odd = Splat(kImpossible);
   Vec even = Read(row + stride - kLanes) + Read(scores + stride - kLanes);
@@ -86,15 +94,14 @@ HWY_INLINE bool AddScores(const double* scores, int stride, double* row, ExactSu
   const Vec leader = hn::MaxOfLanes(kDoubles, hn::Max(even, odd));
   const double lead = hn::GetLane(leader);
   if (HWY_UNLIKELY(std::abs(lead) > kOrdinaryScore)) {
-    if (lead == kImpossible) return false;
-    AddHugeScores(scores, stride, row, total);
-    return true;
+    if (lead == kImpossible) return RowOutcome::kDead;
+    return AddHugeScores(scores, stride, row, total, far_credit);
   }
   for (int k = 0; k < stride; k += kLanes) {
     Write(Read(row + k) + Read(scores + k) - leader, row + k);
   }
   total.Add(lead);
-  return true;
+  return RowOutcome::kAlive;
 }
 
 }  // namespace viterbi::engine::HWY_NAMESPACE

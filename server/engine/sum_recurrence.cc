@@ -31,9 +31,8 @@ absl::Status SumRecurrence::Advance(Run& run) {
       step_.Apply(previous, predicted_.data());
       run.total->Add(step_.log_scale());
     }
-    // Only live states keep their scores. On the way back, an outlier that suits a dead one would
-    // round away the differences between the others.
-    if (!alive || !Weigh(scores, states, predicted_.data(), row, *run.total, row + stride))
+    std::copy_n(scores, stride, row + stride);
+    if (!alive || !Weigh(scores, states, predicted_.data(), row, *run.total))
       return scorer_.NoPath(run.first_step + i);
     previous = row;
   }

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -64,6 +65,20 @@ struct StretchBlock {
   int64_t stretch_steps;
 };
 
+// How far a StepBlock got. A comeback's step is done, and a dead one is not.
+struct Progress {
+  int steps;
+  RowOutcome outcome = RowOutcome::kAlive;
+};
+
+// What a trace finds beside the path.
+struct Traced {
+  // The state before the path's first step.
+  StateId before = 0;
+  // The first step at which the path is far (grid.h), counting from `before` as -1.
+  std::optional<int64_t> far_step = std::nullopt;
+};
+
 // A predecessor, and how much less a path through it scores than one through the best.
 struct Rival {
   StateId source;
@@ -88,18 +103,18 @@ class Transitions {
   virtual double step_nanos() const = 0;
   virtual double predecessor_nanos() const = 0;
 
-  // Returns the steps done, which are fewer than asked if every path dies at the next one.
-  virtual int Advance(const StepBlock& block) const = 0;
+  // Stops at the first step whose outcome is not kAlive.
+  virtual Progress Advance(const StepBlock& block) const = 0;
 
   // Only kernels for few states gain from running stretches side by side. False means that a score
   // was extraordinary or a stretch died, and that the block must go through Advance.
   virtual bool has_stretches() const { return false; }
   virtual bool AdvanceStretches(const StretchBlock& /*block*/) const { return false; }
 
-  // Fills path[0, steps), which ends in `last`, from as many kAncestry records. Returns the state
-  // before it.
-  virtual StateId Trace(const std::byte* records, int64_t steps, StateId last,
-                        StateId* path) const = 0;
+  // Fills path[0, steps), which ends in `last`, from as many kAncestry records. They do not
+  // show whether `last` itself is far.
+  virtual Traced Trace(const std::byte* records, int64_t steps, StateId last,
+                       StateId* path) const = 0;
 
   // Moves each of some distinct states back from the last of `steps` kAncestry records, by at least
   // one step and no further than where two of them meet. Returns how many steps.

@@ -80,11 +80,13 @@ absl::Status Trellis::Open(int64_t expected_end) {
 Task Trellis::Extend(int64_t end, int64_t expected_end) {
   if (segments_.empty() || segments_.back()->full()) co_await Open(expected_end);
   Segment& segment = *segments_.back();
-  while (end_ < end && !segment.full()) {
+  comeback_ = false;
+  while (end_ < end && !segment.full() && !comeback_) {
     Recurrence::Run run{end_, std::min(end - end_, segment.capacity - segment.steps), row(),
                         &total_, &segment.records[segment.steps * record_bytes_]};
     co_await recurrence_.Advance(run);
     end_ += run.steps;
+    comeback_ = run.comeback;
     segment.steps += run.steps;
     co_await pace_.Spend(run.nanos);
   }

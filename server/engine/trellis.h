@@ -53,7 +53,8 @@ class Trellis {
 
   // Forgets all steps, and makes `step` the next. Unless that is 0, row() is then to be filled in.
   absl::Status Restart(int64_t step);
-  // Runs the recurrence up to `end`, or until a segment is full. `expected_end` sizes new segments.
+  // Runs the recurrence up to `end`, or until a segment is full or there is a comeback.
+  // `expected_end` sizes new segments.
   Task Extend(int64_t end, int64_t expected_end);
   // Forgets the segments that end at or before `step`.
   void DropBefore(int64_t step);
@@ -67,6 +68,8 @@ class Trellis {
 
   int64_t first_step() const { return segments_.empty() ? end_ : segments_.front()->first; }
   int64_t end() const { return end_; }
+  // Whether the last Extend ended in a comeback (grid.h).
+  bool comeback() const { return comeback_; }
   // The row at step end() - 1, and all that was taken out of the rows so far.
   double* row() const { return row_.data(); }
   ExactSum& total() { return total_; }
@@ -95,6 +98,7 @@ class Trellis {
   Buffer<double> row_;
   ExactSum total_;
   int64_t end_ = 0;
+  bool comeback_ = false;
   std::vector<std::unique_ptr<Segment>> segments_;
   // These come first in segments_.
   size_t evicted_count_ = 0;

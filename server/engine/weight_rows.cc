@@ -21,23 +21,15 @@ HWY_INLINE Vec StatesOnly(Vec scores, int first, int states) {
   return hn::IfThenElse(wanted, scores, Splat(kImpossible));
 }
 
-HWY_INLINE Vec IfAlive(Vec weights, Vec scores) {
-  return hn::IfThenElse(weights == Splat(kImpossible), weights, scores);
-}
-
 HWY_NOINLINE bool WeighInLogs(const double* scores, int stride, const double* row, double* next,
-                              ExactSum& total, double* live_scores) {
+                              ExactSum& total) {
   for (int k = 0; k < stride; k += kLanes) Write(LogsOfWeights(Read(row + k)), next + k);
-  if (!AddScores(scores, stride, next, total)) return false;
-  for (int k = 0; k < stride; k += kLanes) {
-    if (live_scores) Write(IfAlive(Read(next + k), Read(scores + k)), live_scores + k);
-    Write(WeightsOfLogs(Read(next + k)), next + k);
-  }
+  if (AddScores(scores, stride, next, total, /*far_credit=*/0) == RowOutcome::kDead) return false;
+  for (int k = 0; k < stride; k += kLanes) Write(WeightsOfLogs(Read(next + k)), next + k);
   return true;
 }
 
-bool Weigh(const double* scores, int states, const double* row, double* next, ExactSum& total,
-           double* live_scores) {
+bool Weigh(const double* scores, int states, const double* row, double* next, ExactSum& total) {
   const int stride = Padded(states);
   Vec best_score = Splat(kImpossible), best_plain = Splat(kImpossible);
   for (int k = 0; k < stride; k += kLanes) {
@@ -51,7 +43,7 @@ bool Weigh(const double* scores, int states, const double* row, double* next, Ex
   }
   const double largest = Largest(best_plain);
   if (HWY_UNLIKELY(largest < kSafeProduct)) {
-    return WeighInLogs(scores, stride, row, next, total, live_scores);
+    return WeighInLogs(scores, stride, row, next, total);
   }
 
   // A power of two scales exactly, and needs no division.
@@ -69,7 +61,6 @@ bool Weigh(const double* scores, int states, const double* row, double* next, Ex
           small, WeightsOfLogs(hn::IfThenElse(small, logs, Splat(kImpossible))), weights);
     }
     Write(weights, next + k);
-    if (live_scores) Write(IfAlive(weights, score), live_scores + k);
   }
   total.Add(hn::GetLane(best_score));
   total.Add(log_factor);
@@ -86,7 +77,7 @@ HWY_INLINE double SumOfProducts(const double* a, const double* b, int stride, do
   return hn::GetLane(hn::SumOfLanes(kDoubles, sum));
 }
 
-void ToShares(const double* a, const double* b, int states, double* shares) {
+void ToShares(const double* a, double* b, int states, double* shares) {
   const int stride = Padded(states);
   double sum = SumOfProducts(a, b, stride, shares);
   if (HWY_UNLIKELY(b && sum < kSafeProduct)) {
@@ -99,7 +90,11 @@ void ToShares(const double* a, const double* b, int states, double* shares) {
     for (int k = 0; k < stride; k += kLanes) Write(ExpOf(Read(shares + k) - largest), shares + k);
     sum = SumOfProducts(shares, nullptr, stride, shares);
   }
-  for (int k = 0; k < stride; k += kLanes) Write(Read(shares + k) / Splat(sum), shares + k);
+  for (int k = 0; k < stride; k += kLanes) {
+    const Vec product = Read(shares + k);
+    if (b) Write(hn::IfThenElse(product == Splat(0), Splat(kImpossible), Read(b + k)), b + k);
+    Write(product / Splat(sum), shares + k);
+  }
 }
 
 }  // namespace viterbi::engine::HWY_NAMESPACE
@@ -115,12 +110,11 @@ void FillWithOnes(int states, double* row) {
   std::fill(std::fill_n(row, states, 1), row + Padded(states), kImpossible);
 }
 
-bool Weigh(const double* scores, int states, const double* row, double* next, ExactSum& total,
-           double* live_scores) {
-  return HWY_DYNAMIC_DISPATCH(Weigh)(scores, states, row, next, total, live_scores);
+bool Weigh(const double* scores, int states, const double* row, double* next, ExactSum& total) {
+  return HWY_DYNAMIC_DISPATCH(Weigh)(scores, states, row, next, total);
 }
 
-void ToShares(const double* a, const double* b, int states, double* shares) {
+void ToShares(const double* a, double* b, int states, double* shares) {
   HWY_DYNAMIC_DISPATCH(ToShares)(a, b, states, shares);
 }
 

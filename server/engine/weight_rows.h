@@ -13,12 +13,13 @@ void FillWithOnes(int states, double* row);
 
 // next[k] = row[k] exp(scores[k]); then a common factor is taken out to leave the largest weight in
 // [1, 2), and its log is added to `total`. False if every weight is 0.
-// `live_scores`, if given, gets the scores, with kImpossible where next[k] is a weight of 0.
-bool Weigh(const double* scores, int states, const double* row, double* next, ExactSum& total,
-           double* live_scores = nullptr);
+bool Weigh(const double* scores, int states, const double* row, double* next, ExactSum& total);
 
 // shares[k] = a[k] b[k] / the sum of these, as plain numbers. Some product must be above 0. A null
 // `b` stands for ones, and `a` must then come from Weigh.
-void ToShares(const double* a, const double* b, int states, double* shares);
+//
+// A share under 1e-60 may come out as 0, and b[k] then becomes a weight of 0 too. Otherwise, on the
+// way back, an outlier that suits such a state would round away the differences between the rest.
+void ToShares(const double* a, double* b, int states, double* shares);
 
 }  // namespace viterbi::engine

@@ -28,7 +28,7 @@ class RowKernel : public Transitions {
 
   size_t record_bytes(Record /*record*/) const override { return stride() * sizeof(double); }
 
-  int Advance(const StepBlock& block) const override {
+  Progress Advance(const StepBlock& block) const override {
     const int length = stride();
     auto* row = reinterpret_cast<double*>(block.records);
     std::copy_n(block.row, length, row);
@@ -36,13 +36,17 @@ class RowKernel : public Transitions {
     for (int step = 0; step < block.steps; ++step, row += length, scores += length) {
       double* next = step + 1 < block.steps ? row + length : block.row;
       kernel().MaxStep(row, scores, next, block);
-      if (!AddScores(scores, length, next, *block.total)) return step;
+      const RowOutcome outcome = AddScores(scores, length, next, *block.total);
+      if (HWY_LIKELY(outcome == RowOutcome::kAlive)) continue;
+      if (next != block.row) std::copy_n(next, length, block.row);
+      return {step + (outcome == RowOutcome::kComeback), outcome};
     }
-    return block.steps;
+    return {block.steps};
   }
 
-  StateId Trace(const std::byte* records, int64_t steps, StateId last,
-                StateId* path) const override {
+  Traced Trace(const std::byte* records, int64_t steps, StateId last,
+               StateId* path) const override {
+    std::optional<int64_t> far_step;
     for (int64_t step = steps - 1; step >= 0; --step) {
       path[step] = last;
       // A narrow row is over before the hardware would think of fetching the next.
@@ -50,8 +54,9 @@ class RowKernel : public Transitions {
       for (int k = 0; k < std::min(stride(), 16 * kGroup); k += kGroup)
         __builtin_prefetch(later + k);
       last = kernel().BestPredecessor(RowOf(records, step), last);
+      if (HWY_UNLIKELY(RowOf(records, step)[last] < -kFarGap)) far_step = step - 1;
     }
-    return last;
+    return {last, far_step};
   }
 
   int64_t StepBack(const std::byte* records, int64_t steps,

@@ -39,10 +39,10 @@ class Small : public Transitions {
   double predecessor_nanos() const override { return 1; }
   bool has_stretches() const override { return tags_fit_; }
 
-  int Advance(const StepBlock& block) const override {
+  Progress Advance(const StepBlock& block) const override {
     // Up to 4 states, scalars are quicker than the shuffles that a vector of states needs.
     if constexpr (kCapacity <= 4) {
-      if (tags_fit_ && AdvanceScalars(block)) return block.steps;
+      if (tags_fit_ && AdvanceScalars(block)) return {block.steps};
     }
     return AdvanceAcrossStates(block);
   }
@@ -66,8 +66,8 @@ class Small : public Transitions {
     return true;
   }
 
-  StateId Trace(const std::byte* records, int64_t steps, StateId last,
-                StateId* path) const override {
+  Traced Trace(const std::byte* records, int64_t steps, StateId last,
+               StateId* path) const override {
     return Records::Trace(records, steps, last, path);
   }
 
@@ -152,8 +152,8 @@ class Small : public Transitions {
     return lanes.Finish(block.rows + first_lane, block.totals + first_lane);
   }
 
-  // Takes scores of any size.
-  int AdvanceAcrossStates(const StepBlock& block) const {
+  // Takes scores of any size, so only this can meet a far predecessor.
+  Progress AdvanceAcrossStates(const StepBlock& block) const {
     constexpr int kVectors = kStride / kLanes;
     const int count = states();
     double* row = block.row;
@@ -175,6 +175,12 @@ class Small : public Transitions {
           best[v] = hn::Max(best[v], score);
         }
       }
+#pragma GCC unroll 4
+      for (int v = 0; v < kVectors; ++v) {
+        const Mask far = best[v] < Splat(-kFarGap);
+        from[v] = hn::Or(from[v], hn::IfThenElseZero(hn::RebindMask(kWords, far),
+                                                     hn::Set(kWords, Records::kFar)));
+      }
       if (block.record == Record::kRow) {
         std::copy_n(row, count, reinterpret_cast<double*>(block.records) + step * count);
       } else {
@@ -192,9 +198,13 @@ class Small : public Transitions {
       }
 #pragma GCC unroll 4
       for (int v = 0; v < kVectors; ++v) Write(best[v], row + v * kLanes);
-      if (!AddScores(block.scores + step * kStride, kStride, row, *block.total)) return step;
+      const RowOutcome outcome =
+          AddScores(block.scores + step * kStride, kStride, row, *block.total);
+      if (HWY_UNLIKELY(outcome != RowOutcome::kAlive)) {
+        return {step + (outcome == RowOutcome::kComeback), outcome};
+      }
     }
-    return block.steps;
+    return {block.steps};
   }
 
   bool AdvanceScalars(const StepBlock block) const {

@@ -9,31 +9,35 @@
 #include <type_traits>
 
 #include "server/engine/aligned.h"
-#include "server/engine/types.h"
+#include "server/engine/transitions.h"
 
 namespace viterbi::engine {
 
 // The kAncestry records of a model of up to 8 states: an integer per step, with the predecessor of
-// state j in bits 4j to 4j + 3.
+// state j in bits 4j to 4j + 2. Bit 4j + 3 says that the predecessor was far (grid.h).
 template <int kCapacity>
 struct PackedRecords {
   static constexpr int kBits = 4;
-  static constexpr uint64_t kField = (1 << kBits) - 1;
+  static constexpr uint64_t kFar = 8;
+  static constexpr uint64_t kField = kFar - 1;
   using Type = std::conditional_t<kCapacity <= 2, uint8_t,
                                   std::conditional_t<kCapacity <= 4, uint16_t, uint32_t>>;
   static constexpr int kBytes = sizeof(Type);
 
   // As Transitions::Trace.
-  static StateId Trace(const std::byte* bytes, int64_t steps, StateId last, StateId* path) {
+  static Traced Trace(const std::byte* bytes, int64_t steps, StateId last, StateId* path) {
     const auto* records = reinterpret_cast<const Type*>(bytes);
     // Carrying the shift rather than the state makes the dependent chain two instructions.
     uint64_t shift = last * kBits;
+    uint64_t seen = 0;
     const auto step_back = [&](int64_t step) {
       path[step] = shift / kBits;
-      shift = std::rotr(std::rotl(uint64_t{records[step]}, 2), shift) & (kField * kBits);
+      shift = std::rotr(std::rotl(uint64_t{records[step]}, 2), shift);
+      seen |= shift;
+      shift &= kField * kBits;
     };
     for (; steps >= kGlance; steps -= kGlance) {
-      if (AllHold(records + steps - kGlance, kField << shift, shift / kBits << shift)) {
+      if (AllHold(records + steps - kGlance, (kFar | kField) << shift, shift / kBits << shift)) {
         std::fill_n(path + steps - kGlance, kGlance, static_cast<StateId>(shift / kBits));
         continue;
       }
@@ -41,7 +45,10 @@ struct PackedRecords {
       for (int i = 1; i <= kGlance; ++i) step_back(steps - i);
     }
     while (steps > 0) step_back(--steps);
-    return shift / kBits;
+    const auto before = static_cast<StateId>(shift / kBits);
+    if ((seen & kFar * kBits) == 0) return {before};
+    while ((records[steps] >> kBits * path[steps] & kFar) == 0) ++steps;
+    return {before, steps - 1};
   }
 
   // As Transitions::StepBack.
@@ -89,15 +96,21 @@ struct PackedRecords {
 template <int kCapacity>
 struct ByteRecords {
   static constexpr int kBits = 8;
+  static constexpr StateId kFar = 128;
   using Type = uint64_t;
   static constexpr int kBytes = Padded(kCapacity);
 
-  static StateId Trace(const std::byte* records, int64_t steps, StateId last, StateId* path) {
+  static Traced Trace(const std::byte* records, int64_t steps, StateId last, StateId* path) {
+    std::optional<int64_t> far_step;
     for (int64_t step = steps - 1; step >= 0; --step) {
       path[step] = last;
       last = static_cast<StateId>(records[step * kBytes + last]);
+      if (last >= kFar) [[unlikely]] {
+        last -= kFar;
+        far_step = step - 1;
+      }
     }
-    return last;
+    return {last, far_step};
   }
 
   static int64_t StepBack(const std::byte* records, int64_t steps, std::span<StateId> states) {
@@ -105,7 +118,7 @@ struct ByteRecords {
       uint64_t reached = 0;
       bool met = false;
       for (StateId& state : states) {
-        state = static_cast<StateId>(records[step * kBytes + state]);
+        state = static_cast<StateId>(records[step * kBytes + state]) & (kFar - 1);
         met |= reached >> state & 1;
         reached |= uint64_t{1} << state;
       }
