@@ -75,7 +75,8 @@ absl::Status CheckCovariances(Parameter& covariances, size_t leading_axes, int64
         // Each pair has its own scale, or a column in large units would hide the others' faults.
         const double scale = std::sqrt(std::abs(matrix[row * (columns + 1)])) *
                              std::sqrt(std::abs(matrix[column * (columns + 1)]));
-        if (std::abs(lower - upper) > 1e-9 * scale) {
+        // A fit in float32 sums the two in different orders, and each term rounds by 6e-8.
+        if (std::abs(lower - upper) > 1e-5 * scale) {
           return BadModel(absl::StrFormat("%s is not symmetric: [%d][%d] is %s but [%d][%d] is %s",
                                           name(), column, row, NumberText(upper), row, column,
                                           NumberText(lower)));
