@@ -34,7 +34,7 @@ BUGS = [
     ),
     Bug(
         "segment-dropped-a-step-early",
-        "engine/trellis.cc",
+        "engine/trellis/trellis.cc",
         "segments_[count]->end() <= step;",
         "segments_[count]->end() <= step + 1;",
     ),
@@ -46,13 +46,13 @@ BUGS = [
     ),
     Bug(
         "old-constraints-never-freed",
-        "engine/input.cc",
+        "engine/input/input.cc",
         "constraints_.DropBefore(keep_from);",
         "",
     ),
     Bug(
         "parts-joined-on-rows-that-differ",
-        "engine/parts.cc",
+        "engine/parallel/worker_split.cc",
         "std::equal(row, row + model_.states(),",
         "std::equal(row, row + model_.states() - 1,",
     ),

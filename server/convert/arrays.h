@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "server/engine/observations.h"
+#include "server/engine/input/observations.h"
 #include "viterbi/v1/array.pb.h"
 
 namespace viterbi::convert {

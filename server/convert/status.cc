@@ -4,7 +4,7 @@
 
 #include "absl/strings/cord.h"
 #include "absl/strings/str_format.h"
-#include "server/engine/errors.h"
+#include "server/base/status.h"
 
 namespace viterbi::convert {
 namespace {
@@ -38,9 +38,9 @@ v1::Error ToError(const absl::Status& status) {
   v1::Error error;
   error.set_code(static_cast<int>(status.code()));
   error.set_message(Printable({status.message().data(), status.message().size()}, kMessageBytes));
-  const std::string reason = engine::ReasonOf(status);
+  const std::string reason = ReasonOf(status);
   error.set_reason(reason.empty() ? absl::StatusCodeToString(status.code()) : reason);
-  if (const auto step = engine::StepOf(status)) error.set_step(*step);
+  if (const auto step = StepOf(status)) error.set_step(*step);
   error.set_retryable(absl::IsUnavailable(status) || status.GetPayload(kRetryableKey).has_value());
   return error;
 }

@@ -1,10 +1,10 @@
 find_package(Eigen3 CONFIG REQUIRED)
 viterbi_library(viterbi_engine
-                PUBLIC absl::status absl::statusor
-                PRIVATE absl::str_format absl::strings absl::cord Eigen3::Eigen hwy::hwy)
+                PUBLIC viterbi_base
+                PRIVATE absl::str_format absl::strings Eigen3::Eigen hwy::hwy)
 # SSSE3 without SSE4 is out of service. SVE vectors cannot be kept in arrays, as the kernels do.
 target_compile_definitions(
   viterbi_engine
   PUBLIC "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 # Its conversion loops are left to the compiler's vectoriser.
-set_source_files_properties(load.cc PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(input/to_doubles.cc PROPERTIES COMPILE_OPTIONS -O3)

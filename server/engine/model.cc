@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "server/engine/grid.h"
+#include "server/engine/numeric/grid.h"
 
 namespace viterbi::engine {
 

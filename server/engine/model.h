@@ -5,9 +5,9 @@
 #include <memory>
 #include <span>
 
-#include "server/engine/aligned.h"
-#include "server/engine/emitter.h"
-#include "server/engine/transitions.h"
+#include "server/engine/emissions/emitter.h"
+#include "server/engine/numeric/aligned.h"
+#include "server/engine/transitions/transitions.h"
 
 namespace viterbi::engine {
 

@@ -5,47 +5,17 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "server/engine/decoder.h"
-#include "server/engine/memory_meter.h"
+#include "server/base/memory.h"
+#include "server/engine/best_path/path_search.h"
+#include "server/engine/input/observations.h"
 #include "server/engine/model.h"
-#include "server/engine/observations.h"
-#include "server/engine/types.h"
+#include "server/engine/options.h"
 
 namespace viterbi::engine {
 
 class NBest;
-class Parts;
-class Posterior;
-
-inline constexpr int kMaxBestPaths = 1000;
-
-struct SequenceOptions {
-  // 0 to kMaxBestPaths.
-  int n_best = 0;
-  bool confidence = false;
-  bool posteriors = false;
-  bool filtered = false;
-  bool log_likelihood = false;
-};
-
-struct ScoredPath {
-  std::vector<StateId> states;
-  double log_probability = 0;
-};
-
-// What was not asked for is empty.
-struct SequenceResult {
-  ScoredPath best;
-  std::vector<StepRange> missing;
-  // Best first, starting with a copy of `best`.
-  std::vector<ScoredPath> n_best;
-  std::vector<double> confidence;
-  // Steps × states each.
-  std::vector<double> posteriors;
-  std::vector<double> filtered;
-  // Also given with `confidence` and `posteriors`.
-  std::optional<double> log_likelihood;
-};
+class WorkerSplit;
+class ForwardBackward;
 
 // Decodes whole sequences, one after another, in short pieces of work. Reusing one decoder makes a
 // short sequence cost no allocation. Use from one thread at a time, but for AdvancePart.
@@ -79,21 +49,21 @@ class SequenceDecoder {
   SequenceResult& result() { return result_; }
 
  private:
-  Task Run();
+  Sliced Run();
   void MoveOutputToResult(const ExactSum& score);
 
   std::shared_ptr<const Model> model_;
   MemoryMeter* meter_;
   Pace pace_;
   Input input_;
-  Decoder decoder_;
+  PathSearch search_;
   // Each is there only if wanted.
   std::unique_ptr<NBest> n_best_;
-  std::unique_ptr<Posterior> posterior_;
-  std::unique_ptr<Parts> parts_;
+  std::unique_ptr<ForwardBackward> forward_backward_;
+  std::unique_ptr<WorkerSplit> parts_;
   SequenceResult result_;
-  std::optional<Task> preparing_;
-  std::optional<Task> running_;
+  std::optional<Sliced> preparing_;
+  std::optional<Sliced> running_;
 };
 
 }  // namespace viterbi::engine

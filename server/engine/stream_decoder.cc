@@ -12,7 +12,7 @@ namespace {
 // The input is worth keeping if it is smaller than the records that it lets the trellis evict.
 bool KeepsInput(const Model& model, const StreamOptions& options) {
   return options.max_lag_steps ||
-         model.columns() * sizeof(double) < model.transitions().record_bytes(Record::kAncestry);
+         model.columns() * sizeof(double) < model.transitions().record_bytes(Record::kBackPointers);
 }
 
 bool IsPlausible(const StreamCheckpoint& checkpoint, const Model& model,
@@ -41,13 +41,12 @@ StreamDecoder::StreamDecoder(std::shared_ptr<const Model> model, const StreamOpt
       // Less memory means shorter slices too, since a slice's output waits for its end.
       pace_(Pace::kSliceNanos * std::min(options.trellis_bytes, kTrellisBytes) / kTrellisBytes),
       input_(model_->states(), model_->columns(), meter),
-      decoder_(*model_, input_,
-               {.trellis = {keeps_input_, options.trellis_bytes, /*streaming=*/true}}, pace_,
-               meter),
+      search_(*model_, input_,
+              {.trellis = {keeps_input_, options.trellis_bytes, /*streaming=*/true}}, pace_, meter),
       provisional_(meter) {
-  if (options.filtered) filter_.emplace(*model_, input_, Filter::Options(), pace_, meter);
+  if (options.filtered) forward_.emplace(*model_, input_, Forward::Options(), pace_, meter);
   if (options.max_lag_steps) {
-    lag_limiter_.emplace(*model_, input_, decoder_, *options.max_lag_steps, pace_, meter);
+    lag_limiter_.emplace(*model_, input_, search_, *options.max_lag_steps, pace_, meter);
   }
 }
 
@@ -65,9 +64,9 @@ absl::Status StreamDecoder::Resume(const StreamCheckpoint& checkpoint) {
 
 absl::Status StreamDecoder::StartOnce() {
   if (std::exchange(started_, true)) return absl::OkStatus();
-  if (filter_) VITERBI_RETURN_IF_ERROR(filter_->Restart(origin_.steps_received, origin_.filter));
-  return decoder_.RestartAfter({origin_.settled_steps - 1, origin_.last_settled_state},
-                               ExactSum(origin_.leader_score));
+  if (forward_) VITERBI_RETURN_IF_ERROR(forward_->Restart(origin_.steps_received, origin_.filter));
+  return search_.RestartAfter({origin_.settled_steps - 1, origin_.last_settled_state},
+                              ExactSum(origin_.leader_score));
 }
 
 absl::Status StreamDecoder::Constrain(std::vector<Constraint> constraints) {
@@ -104,41 +103,41 @@ absl::StatusOr<bool> StreamDecoder::Advance() {
                     "NO_PATH_AFTER_MAX_LAG", StepOf(status));
 }
 
-Task StreamDecoder::ConsumeChunk() {
+Sliced StreamDecoder::ConsumeChunk() {
   co_await StartOnce();
   co_await input_.constraints().Resolve(input_.end(), pace_);
   // All survivors passed through the last settled state, so replaying from it brings them back.
-  if (decoder_.end() < origin_.steps_received) {
-    co_await decoder_.Replay(std::min(input_.end(), origin_.steps_received));
+  if (search_.end() < origin_.steps_received) {
+    co_await search_.Replay(std::min(input_.end(), origin_.steps_received));
   }
   if (!catching_up()) {
-    Task path = FindPath();
+    Sliced path = FindPath();
     while (!path.Resume()) co_await Pause{true};
     // The steps that came before a failure go out, and so must their rows.
-    const int64_t consumed = std::max(steps_reported_, decoder_.end());
-    if (filter_) co_await filter_->Consume(path.status().ok() ? input_.end() : consumed);
+    const int64_t consumed = std::max(steps_reported_, search_.end());
+    if (forward_) co_await forward_->Consume(path.status().ok() ? input_.end() : consumed);
     co_await path.status();
   }
   if (options_.provisional) {
     provisional_.items.clear();
     StateId before = 0;
-    co_await decoder_.Guess(provisional_, before);
+    co_await search_.Guess(provisional_, before);
   }
-  decoder_.trellis().Trim();
-  co_await input_.Release(keeps_input_ ? decoder_.first_needed_step() : input_.end(), pace_);
+  search_.trellis().Trim();
+  co_await input_.Release(keeps_input_ ? search_.first_needed_step() : input_.end(), pace_);
   chunk_is_done_ = true;
 }
 
-Task StreamDecoder::FindPath() {
+Sliced StreamDecoder::FindPath() {
   if (lag_limiter_) {
     co_await lag_limiter_->Consume(input_.end());
   } else {
-    co_await decoder_.Consume(input_.end());
-    co_await decoder_.Settle();
+    co_await search_.Consume(input_.end());
+    co_await search_.Settle();
   }
 }
 
-Task StreamDecoder::Finish() {
+Sliced StreamDecoder::Finish() {
   co_await StartOnce();
   if (catching_up()) {
     co_await WithReason(
@@ -149,28 +148,28 @@ Task StreamDecoder::Finish() {
         "BAD_CHECKPOINT");
   }
   co_await input_.constraints().CheckEnd(input_.end());
-  if (decoder_.needs_redo()) co_await decoder_.Redo();
+  if (search_.needs_redo()) co_await search_.Redo();
   ExactSum score;
   if (input_.end() > 0) {
     StateId last = 0;
-    co_await decoder_.ChooseLast(last, score);
-    co_await decoder_.SettleAll(last);
+    co_await search_.ChooseLast(last, score);
+    co_await search_.SettleAll(last);
   }
   log_probability_ = score.value();
 }
 
 StreamUpdate StreamDecoder::TakeUpdate() {
   // The decoder's end goes back while it redoes the steps after a forced one.
-  steps_reported_ = std::max(steps_reported_, decoder_.end());
+  steps_reported_ = std::max(steps_reported_, search_.end());
   StreamUpdate update;
   update.first_step = steps_taken_;
   update.steps_received = steps_reported_;
-  if (decoder_.tracing()) return update;
-  Decoder::Output& output = decoder_.output();
+  if (search_.tracing()) return update;
+  PathSearch::Output& output = search_.output();
   update.settled = output.path.Take();
   update.forced = output.forced.Take();
   update.missing = output.missing.Take();
-  if (filter_) update.filtered = filter_->filtered().Take();
+  if (forward_) update.filtered = forward_->filtered().Take();
   if (chunk_is_done_) update.provisional = provisional_.Take();
   update.log_probability = log_probability_;
   steps_taken_ += std::ssize(update.settled);
@@ -178,23 +177,23 @@ StreamUpdate StreamDecoder::TakeUpdate() {
 }
 
 size_t StreamDecoder::update_bytes() const {
-  if (decoder_.tracing()) return 0;
-  const Decoder::Output& output = decoder_.output();
+  if (search_.tracing()) return 0;
+  const PathSearch::Output& output = search_.output();
   return output.path.used_bytes() + output.forced.used_bytes() + output.missing.used_bytes() +
-         (filter_ ? filter_->filtered().used_bytes() : 0) +
+         (forward_ ? forward_->filtered().used_bytes() : 0) +
          (chunk_is_done_ ? provisional_.used_bytes() : 0);
 }
 
 StreamCheckpoint StreamDecoder::Checkpoint() const {
   if (catching_up() || next_step() == 0) return origin_;
-  StreamCheckpoint checkpoint{.settled_steps = decoder_.settled_end(),
-                              .last_settled_state = decoder_.last_settled_state(),
-                              .steps_received = decoder_.end(),
-                              .leader_score = decoder_.trellis().total().parts(),
+  StreamCheckpoint checkpoint{.settled_steps = search_.settled_end(),
+                              .last_settled_state = search_.last_settled_state(),
+                              .steps_received = search_.end(),
+                              .leader_score = search_.trellis().total().parts(),
                               .any_forced = any_forced(),
                               .filter = {}};
-  if (filter_) {
-    const double* row = filter_->trellis().row();
+  if (forward_) {
+    const double* row = forward_->trellis().row();
     checkpoint.filter.assign(row, row + model_->states());
   }
   return checkpoint;

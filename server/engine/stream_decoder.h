@@ -1,62 +1,20 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "server/engine/decoder.h"
-#include "server/engine/filter.h"
-#include "server/engine/lag_limiter.h"
-#include "server/engine/memory_meter.h"
+#include "server/base/memory.h"
+#include "server/engine/best_path/lag_limiter.h"
+#include "server/engine/best_path/path_search.h"
+#include "server/engine/input/observations.h"
 #include "server/engine/model.h"
-#include "server/engine/observations.h"
-#include "server/engine/types.h"
+#include "server/engine/options.h"
+#include "server/engine/posterior/forward.h"
 
 namespace viterbi::engine {
-
-struct StreamOptions {
-  bool provisional = false;
-  bool filtered = false;
-  // Not negative.
-  std::optional<int64_t> max_lag_steps = std::nullopt;
-  // What the records of unsettled steps may take before they are dropped and later recomputed, if
-  // the input is the smaller of the two. Inside a chunk, settling is tried from half of this on.
-  size_t trellis_bytes = kTrellisBytes;
-};
-
-// What a stream has produced since the last TakeUpdate.
-struct StreamUpdate {
-  // The step at which `settled` starts.
-  int64_t first_step = 0;
-  std::vector<StateId> settled;
-  // The steps of `settled` that max_lag decided.
-  std::vector<int64_t> forced;
-  // A row per newly consumed step.
-  std::vector<double> filtered;
-  std::vector<StepRange> missing;
-  int64_t steps_received = 0;
-  // Once a chunk is done: the best guess for every unsettled step.
-  std::vector<StateId> provisional;
-  // Once the closed stream is done.
-  std::optional<double> log_probability;
-};
-
-// All that a new decoder needs to go on from the end of a chunk, given the input from
-// `settled_steps` on once more.
-struct StreamCheckpoint {
-  int64_t settled_steps = 0;
-  // The state at step settled_steps - 1; 0 if nothing has settled.
-  StateId last_settled_state = 0;
-  int64_t steps_received = 0;
-  // The best score after `steps_received` steps, as the exact sum of two doubles.
-  std::array<double, 2> leader_score = {};
-  bool any_forced = false;
-  // With `filtered`, once a step was received: a number per state, which may be kImpossible.
-  std::vector<double> filter;
-};
 
 // Decodes one sequence as it arrives, in short pieces of work. Chunk boundaries never affect the
 // path. Use from one thread at a time. After a failure only TakeUpdate may be called.
@@ -96,13 +54,13 @@ class StreamDecoder {
   StreamCheckpoint Checkpoint() const;
   // The absolute step at which the next chunk starts.
   int64_t next_step() const { return input_.end(); }
-  int64_t unsettled_steps() const { return decoder_.unsettled_steps(); }
+  int64_t unsettled_steps() const { return search_.unsettled_steps(); }
 
  private:
   absl::Status StartOnce();
-  Task ConsumeChunk();
-  Task FindPath();
-  Task Finish();
+  Sliced ConsumeChunk();
+  Sliced FindPath();
+  Sliced Finish();
   // Whether a resumed stream has yet to get back to where it broke.
   bool catching_up() const { return input_.end() < origin_.steps_received; }
   bool any_forced() const {
@@ -117,8 +75,8 @@ class StreamDecoder {
   bool started_ = false;
   Pace pace_;
   Input input_;
-  Decoder decoder_;
-  std::optional<Filter> filter_;
+  PathSearch search_;
+  std::optional<Forward> forward_;
   std::optional<LagLimiter> lag_limiter_;
 
   // What TakeUpdate has handed out so far.
@@ -127,7 +85,7 @@ class StreamDecoder {
   MeteredVector<StateId> provisional_;
   bool chunk_is_done_ = false;
   std::optional<double> log_probability_;
-  Task task_;
+  Sliced task_;
 };
 
 }  // namespace viterbi::engine

@@ -5,8 +5,8 @@
 #include <numeric>
 #include <utility>
 
-#include "server/engine/abreast.h"
-#include "server/engine/errors.h"
+#include "server/base/status.h"
+#include "server/engine/parallel/lane_batch.h"
 #include "server/jobs/effort.h"
 #include "server/jobs/sequence_job.h"
 
@@ -17,7 +17,7 @@ using scheduler::Work;
 
 JoinedJob::JoinedJob(std::shared_ptr<const engine::Model> model,
                      engine::ObservationView observations, std::span<const int64_t> lengths,
-                     const Failures& failed, engine::MemoryMeter& meter)
+                     const Failures& failed, MemoryMeter& meter)
     : model_(std::move(model)),
       observations_(observations),
       lengths_(lengths),
@@ -43,14 +43,14 @@ Task<> JoinedJob::Run(Work& work) {
   first_steps_.resize(count);
   std::exclusive_scan(lengths_.begin(), lengths_.end(), first_steps_.begin(), int64_t{0});
 
-  const engine::LengthGroups groups(lengths_, engine::Abreast::MaxSteps(*model_));
-  Dealer dealer(groups.size(), Effort(*model_, observations_.steps, count), work.pool());
+  const engine::LengthGroups groups(lengths_, engine::LaneBatch::MaxSteps(*model_));
+  BatchCursor cursor(groups.size(), Effort(*model_, observations_.steps, count), work.pool());
   // Each hand's missing ranges and failures.
-  std::vector<Result> own(dealer.hands());
+  std::vector<Result> own(cursor.hands());
   const Work::Part hand = [&](int index, Work& its) {
-    return DecodeHand(groups, dealer, own[index], its);
+    return DecodeHand(groups, cursor, own[index], its);
   };
-  VITERBI_CO_RETURN_IF_ERROR(co_await work.InParallel(dealer.hands(), hand));
+  VITERBI_CO_RETURN_IF_ERROR(co_await work.InParallel(cursor.hands(), hand));
 
   VITERBI_CO_RETURN_IF_ERROR(co_await work.Handle(taken_bytes_));
   for (Result& part : own) {
@@ -61,16 +61,16 @@ Task<> JoinedJob::Run(Work& work) {
   co_return absl::OkStatus();
 }
 
-Task<> JoinedJob::DecodeHand(const engine::LengthGroups& groups, Dealer& dealer, Result& own,
+Task<> JoinedJob::DecodeHand(const engine::LengthGroups& groups, BatchCursor& cursor, Result& own,
                              Work& work) {
   VITERBI_CO_RETURN_IF_ERROR(co_await work.NextSlice());
   engine::SequenceDecoder decoder(model_, {}, &meter_);
-  engine::Abreast abreast(
+  engine::LaneBatch abreast(
       *model_, {observations_, lengths_, first_steps_, result_.states, result_.log_probabilities},
       &meter_);
   const auto has_failed = [this](int64_t index) { return failed_.contains(index); };
-  Dealer::Hand hand;
-  for (int64_t dealt = dealer.Next(hand); dealt >= 0; dealt = dealer.Next(hand)) {
+  BatchCursor::Hand hand;
+  for (int64_t dealt = cursor.Next(hand); dealt >= 0; dealt = cursor.Next(hand)) {
     const std::span<const int32_t> group = groups[dealt];
     if (std::ranges::none_of(group, has_failed) && abreast.Decode(group)) {
       VITERBI_CO_RETURN_IF_ERROR(co_await work.NextSlice());
@@ -87,7 +87,7 @@ Task<> JoinedJob::DecodeHand(const engine::LengthGroups& groups, Dealer& dealer,
       // A failure may come before the sequence has had a turn.
       if (!status.ok()) VITERBI_CO_RETURN_IF_ERROR(co_await work.NextSlice());
       if (absl::Status kept = Keep(index, status, decoder.result(), own); !kept.ok()) {
-        dealer.Abandon();
+        cursor.Abandon();
         co_return kept;
       }
     }

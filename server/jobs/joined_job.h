@@ -7,9 +7,9 @@
 #include <span>
 #include <vector>
 
-#include "server/engine/length_groups.h"
+#include "server/engine/parallel/lane_batch.h"
 #include "server/engine/sequence_decoder.h"
-#include "server/jobs/dealer.h"
+#include "server/jobs/batch_cursor.h"
 #include "server/scheduler/work.h"
 
 namespace viterbi::jobs {
@@ -32,7 +32,7 @@ class JoinedJob {
   // `lengths` sum to the steps of `observations`. The sequences in `failed` are not decoded, and
   // keep their failure. Everything given must outlive the job.
   JoinedJob(std::shared_ptr<const engine::Model> model, engine::ObservationView observations,
-            std::span<const int64_t> lengths, const Failures& failed, engine::MemoryMeter& meter);
+            std::span<const int64_t> lengths, const Failures& failed, MemoryMeter& meter);
   ~JoinedJob();
 
   // Call once. Fails only if `work` is stopped or the result does not fit in memory.
@@ -40,7 +40,7 @@ class JoinedJob {
   const Result& result() const { return result_; }
 
  private:
-  scheduler::Task<> DecodeHand(const engine::LengthGroups& groups, Dealer& dealer, Result& own,
+  scheduler::Task<> DecodeHand(const engine::LengthGroups& groups, BatchCursor& cursor, Result& own,
                                scheduler::Work& work);
   absl::Status Keep(int64_t index, const absl::Status& status,
                     const engine::SequenceResult& decoded, Result& own);
@@ -50,7 +50,7 @@ class JoinedJob {
   const engine::ObservationView observations_;
   const std::span<const int64_t> lengths_;
   const Failures& failed_;
-  engine::MemoryMeter& meter_;
+  MemoryMeter& meter_;
   std::atomic<size_t> taken_bytes_ = 0;
   std::vector<int64_t> first_steps_;
   Result result_;

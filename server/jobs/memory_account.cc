@@ -3,7 +3,7 @@
 #include <iterator>
 
 #include "absl/strings/str_format.h"
-#include "server/engine/errors.h"
+#include "server/base/status.h"
 
 namespace viterbi::jobs {
 
@@ -18,17 +18,16 @@ absl::Status MemoryAccount::Take(size_t bytes) {
   const size_t held = bytes_ + pinned_bytes_;
   const char* holder = models ? "holding the models" : "this call";
   if (budget_.CouldEverTake(bytes, held)) {
-    return engine::WithReason(
+    return WithReason(
         absl::ResourceExhaustedError(absl::StrFormat(
             "%s needs %s more, but %s of the server's %s (--max-memory) is in use; try again later",
             holder, FormatBytes(bytes), FormatBytes(budget_.used()), FormatBytes(budget_.limit()))),
         kMemoryFull);
   }
-  return engine::WithReason(
-      absl::ResourceExhaustedError(
-          absl::StrFormat("%s needs at least %s, which the server's %s (--max-memory) cannot spare",
-                          holder, FormatBytes(held + bytes), FormatBytes(budget_.limit()))),
-      "TOO_LARGE_FOR_MEMORY");
+  return WithReason(absl::ResourceExhaustedError(absl::StrFormat(
+                        "%s needs at least %s, which the server's %s (--max-memory) cannot spare",
+                        holder, FormatBytes(held + bytes), FormatBytes(budget_.limit()))),
+                    "TOO_LARGE_FOR_MEMORY");
 }
 
 void MemoryAccount::GiveBack(size_t bytes) {

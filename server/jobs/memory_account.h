@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <string>
 
-#include "server/engine/memory_meter.h"
+#include "server/base/memory.h"
 #include "server/scheduler/memory_budget.h"
 
 namespace viterbi::jobs {
@@ -14,7 +14,7 @@ inline constexpr char kMemoryFull[] = "MEMORY_FULL";
 
 // One holder's share of the budget. A refusal is RESOURCE_EXHAUSTED: kMemoryFull, or
 // TOO_LARGE_FOR_MEMORY if the holder would not fit even alone.
-class MemoryAccount final : public engine::MemoryMeter {
+class MemoryAccount final : public MemoryMeter {
  public:
   enum class Holder {
     kCall,

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
-#include "server/engine/errors.h"
+#include "server/base/status.h"
 #include "server/jobs/memory_account.h"
 
 namespace viterbi::jobs {
@@ -19,8 +19,7 @@ engine::StreamOptions Within(size_t max_bytes, engine::StreamOptions options) {
 }  // namespace
 
 StreamJob::StreamJob(std::shared_ptr<const engine::Model> model,
-                     const engine::StreamOptions& options, engine::MemoryMeter& meter,
-                     size_t max_bytes)
+                     const engine::StreamOptions& options, MemoryMeter& meter, size_t max_bytes)
     : meter_(meter),
       max_bytes_(max_bytes),
       decoder_(std::move(model), Within(max_bytes, options), this) {}
@@ -36,7 +35,7 @@ scheduler::Task<absl::StatusOr<bool>> StreamJob::Run(scheduler::Work& work) {
 
 absl::Status StreamJob::Take(size_t bytes) {
   if (bytes > max_bytes_ - bytes_) {
-    return engine::WithReason(
+    return WithReason(
         absl::ResourceExhaustedError(absl::StrFormat(
             "the stream needs more than %s (--max-stream-memory) for its unsettled steps and its "
             "constraints; in some models paths never merge, so set max_lag or lower it, send each "

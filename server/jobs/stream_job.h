@@ -10,11 +10,11 @@
 namespace viterbi::jobs {
 
 // A stream's decoder, held to the memory that one stream may have.
-class StreamJob final : private engine::MemoryMeter {
+class StreamJob final : private MemoryMeter {
  public:
   // `meter` must outlive the job. Past `max_bytes` the decoder fails with STREAM_MEMORY_LIMIT.
   StreamJob(std::shared_ptr<const engine::Model> model, const engine::StreamOptions& options,
-            engine::MemoryMeter& meter, size_t max_bytes);
+            MemoryMeter& meter, size_t max_bytes);
 
   engine::StreamDecoder& decoder() { return decoder_; }
 
@@ -26,7 +26,7 @@ class StreamJob final : private engine::MemoryMeter {
   absl::Status Take(size_t bytes) override;
   void GiveBack(size_t bytes) override;
 
-  engine::MemoryMeter& meter_;
+  MemoryMeter& meter_;
   const size_t max_bytes_;
   std::atomic<size_t> bytes_ = 0;
   // Last, since it gives its memory back as it goes.

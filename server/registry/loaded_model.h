@@ -5,7 +5,7 @@
 #include <optional>
 #include <string_view>
 
-#include "server/convert/model.h"
+#include "server/convert/model/model.h"
 #include "viterbi/v1/model_service.pb.h"
 
 namespace viterbi::registry {

@@ -11,8 +11,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "server/convert/digest.h"
-#include "server/convert/model_file.h"
+#include "server/convert/model/digest.h"
+#include "server/convert/model/model_file.h"
 #include "server/convert/status.h"
 
 namespace viterbi::registry {
@@ -29,14 +29,14 @@ absl::StatusOr<FolderModel> LoadFile(const fs::path& path, const RegistryOptions
   if (!file || stat(path.c_str(), &file_status) != 0) {
     return absl::InvalidArgumentError(std::generic_category().message(errno));
   }
-  engine::Reservation text_memory(options.meter);
+  Reservation text_memory(options.meter);
   VITERBI_RETURN_IF_ERROR(text_memory.Grow(file_status.st_size));
   std::string text(file_status.st_size, '\0');
   if (!file.read(text.data(), file_status.st_size)) {
     return absl::InvalidArgumentError("it cannot be read as a file");
   }
 
-  FolderModel model{nullptr, {}, engine::Reservation(options.meter)};
+  FolderModel model{nullptr, {}, Reservation(options.meter)};
   VITERBI_ASSIGN_OR_RETURN(model.message, convert::ParseModelFile(text, model.memory));
   VITERBI_ASSIGN_OR_RETURN(auto loaded, CompileModel(path.stem().string(), model.message,
                                                      options.limits, options.meter));
@@ -56,7 +56,7 @@ absl::Status CheckName(std::string_view name) {
       std::ranges::all_of(name, allowed)) {
     return absl::OkStatus();
   }
-  return engine::WithReason(
+  return WithReason(
       absl::InvalidArgumentError(absl::StrCat(
           "the model's name is ", convert::Quoted(name), ", but must be 1 to ", kMaxNameBytes,
           " ASCII letters, digits, '_', '-' and '.', starting with a letter or digit")),
@@ -66,7 +66,7 @@ absl::Status CheckName(std::string_view name) {
 absl::StatusOr<std::shared_ptr<LoadedModel>> CompileModel(const std::string& name,
                                                           const v1::Model& model,
                                                           const convert::ModelLimits& limits,
-                                                          engine::MemoryMeter* meter) {
+                                                          MemoryMeter* meter) {
   auto loaded = std::make_shared<LoadedModel>();
   VITERBI_ASSIGN_OR_RETURN(loaded->compiled, convert::Compile(model, limits, meter));
   v1::ModelInfo& info = loaded->info;

@@ -18,13 +18,13 @@ absl::Status CheckName(std::string_view name);
 absl::StatusOr<std::shared_ptr<LoadedModel>> CompileModel(const std::string& name,
                                                           const v1::Model& model,
                                                           const convert::ModelLimits& limits,
-                                                          engine::MemoryMeter* meter);
+                                                          MemoryMeter* meter);
 
 struct FolderModel {
   ModelHandle loaded;
   // As the file had it, and the memory that this takes.
   v1::Model message;
-  engine::Reservation memory;
+  Reservation memory;
 };
 using FolderModels = std::map<std::string, FolderModel, std::less<>>;
 

@@ -6,7 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
-#include "server/convert/model_file.h"
+#include "server/convert/model/model_file.h"
 #include "server/convert/status.h"
 #include "server/registry/model_source.h"
 #include "server/registry/stored_models.h"
@@ -27,11 +27,11 @@ absl::Status CheckKey(const ModelKey& key) {
 }
 
 absl::Status BadPage(const std::string& message) {
-  return engine::WithReason(absl::InvalidArgumentError(message), "BAD_PAGE");
+  return WithReason(absl::InvalidArgumentError(message), "BAD_PAGE");
 }
 
 absl::Status WriteNames(const convert::CompiledModel& model, v1::ModelNames& names,
-                        engine::Reservation& memory) {
+                        Reservation& memory) {
   const auto add = [&](google::protobuf::RepeatedPtrField<std::string>& list, int32_t count,
                        auto name_at) {
     size_t bytes = 0;
@@ -88,14 +88,13 @@ class LayeredRegistry : public Registry {
   }
 
   absl::StatusOr<v1::RegisterModelResponse> Register(const v1::RegisterModelRequest& request,
-                                                     engine::MemoryMeter* scratch) override {
+                                                     MemoryMeter* scratch) override {
     VITERBI_RETURN_IF_ERROR(CheckName(request.name()));
     VITERBI_RETURN_IF_ERROR(CheckWritable(request.name()));
     if (request.content_case() == v1::RegisterModelRequest::CONTENT_NOT_SET) {
-      return engine::WithReason(absl::InvalidArgumentError("model or model_file is required"),
-                                "BAD_MODEL");
+      return WithReason(absl::InvalidArgumentError("model or model_file is required"), "BAD_MODEL");
     }
-    engine::Reservation memory(scratch);
+    Reservation memory(scratch);
     v1::Model parsed;
     if (request.has_model_file()) {
       VITERBI_ASSIGN_OR_RETURN(parsed, convert::ParseModelFile(request.model_file(), memory));
@@ -103,7 +102,7 @@ class LayeredRegistry : public Registry {
     const v1::Model& message = request.has_model() ? request.model() : parsed;
     const size_t bytes = message.ByteSizeLong();
     if (bytes > INT32_MAX) {
-      return engine::WithReason(
+      return WithReason(
           absl::InvalidArgumentError("the model's message would exceed 2 GiB; use edges"),
           "BAD_MODEL");
     }
@@ -112,14 +111,14 @@ class LayeredRegistry : public Registry {
     VITERBI_RETURN_IF_ERROR(memory.Grow(bytes));
     std::string content = message.SerializeAsString();
     // The model outlives the call.
-    engine::Reservation& kept = model->compiled.memory;
-    const size_t kept_bytes = std::exchange(kept, engine::Reservation(options_.meter)).bytes();
+    Reservation& kept = model->compiled.memory;
+    const size_t kept_bytes = std::exchange(kept, Reservation(options_.meter)).bytes();
     VITERBI_RETURN_IF_ERROR(kept.Grow(kept_bytes));
     return stored_.Add(std::move(model), std::move(content));
   }
 
   absl::StatusOr<v1::GetModelResponse> Get(const v1::GetModelRequest& request,
-                                           engine::Reservation& memory) override {
+                                           Reservation& memory) override {
     ModelKey key{request.name(), std::nullopt, request.digest()};
     if (request.has_version()) key.version = request.version();
     VITERBI_RETURN_IF_ERROR(CheckKey(key));
@@ -196,7 +195,7 @@ class LayeredRegistry : public Registry {
 
   absl::Status CheckWritable(const std::string& name) const {
     if (!folder_.contains(name)) return absl::OkStatus();
-    return engine::WithReason(
+    return WithReason(
         absl::PermissionDeniedError(absl::StrFormat(
             "%s is served from the --models folder and is read-only; change the file and restart "
             "the server, or use another name",

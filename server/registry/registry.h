@@ -6,9 +6,8 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "server/convert/model.h"
-#include "server/engine/memory_meter.h"
-#include "server/engine/reservation.h"
+#include "server/base/memory.h"
+#include "server/convert/model/model.h"
 #include "server/registry/loaded_model.h"
 #include "viterbi/v1/model_service.pb.h"
 
@@ -26,7 +25,7 @@ struct RegistryOptions {
   // Counts loaded models, the memory store, and the scratch of each load. It must outlive the
   // registry and every handle; null means no limit. It should call Evict before it refuses, and
   // may do so from within any call that the registry makes to it.
-  engine::MemoryMeter* meter = nullptr;
+  MemoryMeter* meter = nullptr;
   // The latest versions are loaded in the background, ahead of their first use, while loaded models
   // hold less than this. They then stay usable if the store goes down.
   size_t preload_bytes = size_t{256} << 20;
@@ -71,10 +70,10 @@ class Registry {
   // `scratch` counts what the work takes. Give the meter that counts `request`, so that a refusal
   // can tell whether the two would ever fit together.
   virtual absl::StatusOr<v1::RegisterModelResponse> Register(
-      const v1::RegisterModelRequest& request, engine::MemoryMeter* scratch) = 0;
+      const v1::RegisterModelRequest& request, MemoryMeter* scratch) = 0;
   // `memory` grows with the reply; keep it until the reply is sent.
   virtual absl::StatusOr<v1::GetModelResponse> Get(const v1::GetModelRequest& request,
-                                                   engine::Reservation& memory) = 0;
+                                                   Reservation& memory) = 0;
   virtual absl::StatusOr<v1::ListModelsResponse> List(const v1::ListModelsRequest& request) = 0;
   virtual absl::StatusOr<v1::DeleteModelResponse> Delete(const v1::DeleteModelRequest& request) = 0;
 };

@@ -62,7 +62,7 @@ absl::StatusOr<ModelHandle> StoredModels::LoadOnce(const StoredVersion& version)
 }
 
 absl::StatusOr<ModelHandle> StoredModels::ReadAndCompile(const StoredVersion& version) {
-  engine::Reservation memory(options_.meter);
+  Reservation memory(options_.meter);
   VITERBI_ASSIGN_OR_RETURN(const v1::Model message, Read(version, memory));
   VITERBI_ASSIGN_OR_RETURN(
       auto model, CompileModel(version.info.name(), message, options_.limits, options_.meter));
@@ -75,8 +75,7 @@ absl::StatusOr<ModelHandle> StoredModels::ReadAndCompile(const StoredVersion& ve
   return model;
 }
 
-absl::StatusOr<v1::Model> StoredModels::Read(const StoredVersion& version,
-                                             engine::Reservation& memory) {
+absl::StatusOr<v1::Model> StoredModels::Read(const StoredVersion& version, Reservation& memory) {
   // The content and its message, in which a name of two bytes becomes a string and a pointer.
   const v1::ModelInfo& info = version.info;
   const size_t most_names =

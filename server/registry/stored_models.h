@@ -29,7 +29,7 @@ class StoredModels {
   // Racing calls for one version compile it once.
   absl::StatusOr<ModelHandle> Load(const ModelKey& key);
   // `memory` grows with the result.
-  absl::StatusOr<v1::Model> Read(const StoredVersion& version, engine::Reservation& memory);
+  absl::StatusOr<v1::Model> Read(const StoredVersion& version, Reservation& memory);
 
   // Each is visible to FindLoaded when it returns.
   absl::StatusOr<v1::RegisterModelResponse> Add(std::shared_ptr<LoadedModel> model,

@@ -8,7 +8,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "server/engine/reservation.h"
+#include "server/base/memory.h"
 #include "server/scheduler/work.h"
 #include "server/service/server_state.h"
 #include "viterbi/v1/error.pb.h"
@@ -18,9 +18,9 @@ namespace viterbi::service {
 // A message on an arena of its own, and the memory that it counts for.
 template <typename Message>
 struct ArenaMessage {
-  explicit ArenaMessage(engine::MemoryMeter* meter) : memory(meter) {}
+  explicit ArenaMessage(MemoryMeter* meter) : memory(meter) {}
 
-  engine::Reservation memory;
+  Reservation memory;
   // Spares a tiny message the arena's first few allocations.
   alignas(std::max_align_t) char first_block[640];
   google::protobuf::Arena arena{first_block, sizeof first_block};
@@ -78,7 +78,7 @@ class Call {
 
   // `message` must be empty and on an arena.
   virtual scheduler::Task<absl::StatusOr<bool>> ReceiveInto(google::protobuf::MessageLite& message,
-                                                            engine::Reservation& memory) = 0;
+                                                            Reservation& memory) = 0;
 
   // Decides whether to serve the call at all, before any of its input is read.
   absl::Status Admit(std::string_view authorization);
@@ -88,7 +88,7 @@ class Call {
   v1::Error Conclude(const absl::Status& status);
 
   // What a call's memory counts against; null for a probe.
-  engine::MemoryMeter* meter() { return method_.kind == CallKind::kProbe ? nullptr : &memory_; }
+  MemoryMeter* meter() { return method_.kind == CallKind::kProbe ? nullptr : &memory_; }
   const Method& method() const { return method_; }
 
  private:
@@ -99,7 +99,7 @@ class Call {
   const Method& method_;
   scheduler::Work work_{state_.workers};
   jobs::MemoryAccount memory_{state_.budget};
-  engine::Reservation overhead_{meter()};
+  Reservation overhead_{meter()};
   // Among the streams or probes, in the workers' queue, and in the store's.
   scheduler::Gate::Pass open_pass_;
   scheduler::Gate::Pass decode_pass_;

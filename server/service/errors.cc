@@ -1,8 +1,8 @@
 #include "server/service/errors.h"
 
 #include "absl/strings/str_format.h"
+#include "server/base/status.h"
 #include "server/convert/status.h"
-#include "server/engine/errors.h"
 #include "server/jobs/memory_account.h"
 
 namespace viterbi::service {
@@ -14,7 +14,7 @@ v1::Error Describe(const absl::Status& status) {
 }
 
 absl::Status LimitError(const std::string& message, const char* reason) {
-  return engine::WithReason(absl::ResourceExhaustedError(message), reason);
+  return WithReason(absl::ResourceExhaustedError(message), reason);
 }
 
 absl::Status OverloadError(const std::string& message, const char* reason) {
@@ -32,11 +32,11 @@ absl::Status MessageTooLarge(size_t bytes, const ServerOptions& options) {
 }
 
 absl::Status RequestError(const std::string& message) {
-  return engine::WithReason(absl::InvalidArgumentError(message), "BAD_REQUEST");
+  return WithReason(absl::InvalidArgumentError(message), "BAD_REQUEST");
 }
 
 absl::Status DrainingError() {
-  return engine::WithReason(
+  return WithReason(
       absl::UnavailableError("the server is shutting down; try again, or try another replica"),
       "DRAINING");
 }

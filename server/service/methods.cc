@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include "server/engine/errors.h"
+#include "server/base/status.h"
 
 namespace viterbi::service {
 namespace {
 
 scheduler::Task<> HandleUnknown(Call& /*call*/) {
-  co_return engine::WithReason(absl::UnimplementedError("this server has no such method"),
-                               "UNKNOWN_METHOD");
+  co_return WithReason(absl::UnimplementedError("this server has no such method"),
+                       "UNKNOWN_METHOD");
 }
 
 using enum Access;

@@ -14,8 +14,8 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "server/convert/digest.h"
-#include "server/engine/errors.h"
+#include "server/base/status.h"
+#include "server/convert/model/digest.h"
 #include "server/service/files.h"
 #include "server/service/telemetry/log.h"
 
@@ -135,7 +135,7 @@ absl::Status Tokens::Check(std::string_view header, Access needed) const {
   constexpr absl::string_view kScheme = "Bearer ";
   const absl::string_view text(header.data(), header.size());
   if (!absl::StartsWithIgnoreCase(text, kScheme)) {
-    return engine::WithReason(
+    return WithReason(
         absl::UnauthenticatedError("this server needs a token: send `authorization: Bearer TOKEN`"),
         "NO_TOKEN");
   }
@@ -150,10 +150,10 @@ absl::Status Tokens::Check(std::string_view header, Access needed) const {
   }
   if (granted >= needed) return absl::OkStatus();
   if (granted == Access::kPublic) {
-    return engine::WithReason(absl::UnauthenticatedError("the token is not one of this server's"),
-                              "BAD_TOKEN");
+    return WithReason(absl::UnauthenticatedError("the token is not one of this server's"),
+                      "BAD_TOKEN");
   }
-  return engine::WithReason(
+  return WithReason(
       absl::PermissionDeniedError(
           "this token may decode, but changing models needs the admin token (--admin-token-file)"),
       "ADMIN_TOKEN_NEEDED");

@@ -8,7 +8,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "absl/strings/str_cat.h"
-#include "server/engine/errors.h"
+#include "server/base/status.h"
 #include "server/service/errors.h"
 
 namespace viterbi::service {
@@ -111,7 +111,7 @@ absl::Status CheckFieldsAreKnown(google::protobuf::io::ZeroCopyInputStream& byte
   Scanner scanner(input);
   if (scanner.ScanMessage(type)) return absl::OkStatus();
   if (scanner.fault().empty()) return Malformed(type);
-  return engine::WithReason(
+  return WithReason(
       absl::InvalidArgumentError(absl::StrCat(
           type.name(), scanner.place(), " ", scanner.fault(),
           ", which this server does not know; upgrade the server, or leave the field out")),

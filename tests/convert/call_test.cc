@@ -3,13 +3,13 @@
 #include <cstring>
 #include <random>
 
-#include "server/convert/checkpoint.h"
-#include "server/convert/digest.h"
-#include "server/convert/observations.h"
-#include "server/convert/options.h"
-#include "server/convert/result_writer.h"
+#include "server/convert/model/digest.h"
+#include "server/convert/reply/result_writer.h"
+#include "server/convert/reply/update_writer.h"
+#include "server/convert/request/checkpoint.h"
+#include "server/convert/request/observations.h"
+#include "server/convert/request/options.h"
 #include "server/convert/status.h"
-#include "server/convert/update_writer.h"
 #include "tests/convert/helpers.h"
 
 namespace viterbi::convert {
@@ -101,7 +101,7 @@ TEST(Observations, LongTextIsReadInPiecesAndAFaultNamesItsStep) {
   observations.mutable_text()->append("\n");
   const absl::Status status = Read(reader, observations, /*first_step=*/7);
   EXPECT_THAT(status, FailsWith("BAD_OBSERVATION", R"(step 200007: "\x0a" is not)"));
-  EXPECT_EQ(engine::StepOf(status), 200'007);
+  EXPECT_EQ(StepOf(status), 200'007);
 }
 
 TEST(Observations, ABadTokenFailsOnlyItsOwnJoinedSequence) {
@@ -115,7 +115,7 @@ TEST(Observations, ABadTokenFailsOnlyItsOwnJoinedSequence) {
   };
   ASSERT_EQ(read("[2, 0, 3, 1]"), absl::OkStatus());
   ASSERT_EQ(reader.failures().size(), 1);
-  EXPECT_EQ(engine::StepOf(reader.failures().at(2)), 1);
+  EXPECT_EQ(StepOf(reader.failures().at(2)), 1);
   EXPECT_THAT(read("[2, 1]"), FailsWith("BAD_OBSERVATION", "sum to 3"));
   EXPECT_THAT(read("[7, -1]"), FailsWith("BAD_OBSERVATION", "lengths[1] is -1"));
 }
@@ -164,7 +164,7 @@ TEST(Observations, AWrongShapeOrNameIsRefused) {
 
 TEST(Constraints, TakeIndicesNamesAndLabels) {
   const CompiledModel model = Letters();
-  engine::Reservation memory;
+  Reservation memory;
   const auto convert = [&](const std::string& text) {
     return ToConstraints(model, FromText<v1::Sequence>("constraints {" + text + "}").constraints(),
                          memory);
@@ -243,7 +243,7 @@ TEST_P(EveryFormat, AResultWrittenInPiecesIsWholeAndPaidFor) {
   result.missing = {{3, 5}};
   result.posteriors = table_;
   v1::DecodeResult message;
-  engine::Reservation memory;
+  Reservation memory;
   ResultWriter writer(model_, GetParam(), result, message, memory);
   EXPECT_FALSE(writer.Advance().value());
   ASSERT_EQ(Finish(writer), absl::OkStatus());
@@ -342,8 +342,8 @@ TEST(Checkpoint, ComesBackOnlyIntactAndToTheSameModelAndOptions) {
 }
 
 TEST(Errors, CarryReasonStepAndRetryInAShortValidMessage) {
-  const v1::Error error = ToError(engine::WithReason(
-      absl::FailedPreconditionError("\xff\n" + std::string(9000, 'x')), "NO_PATH", 0));
+  const v1::Error error = ToError(
+      WithReason(absl::FailedPreconditionError("\xff\n" + std::string(9000, 'x')), "NO_PATH", 0));
   EXPECT_EQ(error.code(), 9);
   EXPECT_EQ(error.reason(), "NO_PATH");
   EXPECT_TRUE(error.has_step());

@@ -7,14 +7,14 @@
 #include <string>
 #include <string_view>
 
-#include "server/convert/model.h"
-#include "server/convert/model_file.h"
-#include "server/engine/errors.h"
+#include "server/base/status.h"
+#include "server/convert/model/model.h"
+#include "server/convert/model/model_file.h"
 
 namespace viterbi::convert {
 
 inline v1::Model Parsed(std::string_view text) {
-  engine::Reservation memory;
+  Reservation memory;
   return ParseModelFile(text, memory).value();
 }
 
@@ -29,11 +29,10 @@ inline std::string OneLine(const google::protobuf::Message& message) {
 
 // Matches an absl::Status.
 MATCHER_P2(FailsWith, reason, text, "") {
-  return engine::ReasonOf(arg) == reason &&
-         std::string(arg.message()).find(text) != std::string::npos;
+  return ReasonOf(arg) == reason && std::string(arg.message()).find(text) != std::string::npos;
 }
 
-class LimitedMeter : public engine::MemoryMeter {
+class LimitedMeter : public MemoryMeter {
  public:
   explicit LimitedMeter(size_t limit) : limit_(limit) {}
 

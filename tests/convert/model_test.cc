@@ -4,7 +4,7 @@
 #include <random>
 #include <set>
 
-#include "server/convert/digest.h"
+#include "server/convert/model/digest.h"
 #include "tests/convert/helpers.h"
 
 namespace viterbi::convert {
@@ -31,13 +31,13 @@ std::string File(Fields changes) {
 Fields Edges(const std::string& edges) { return {{"transitions", ""}, {"edges", edges}}; }
 
 absl::Status Check(std::string_view text) {
-  engine::Reservation memory;
+  Reservation memory;
   const absl::StatusOr<v1::Model> model = ParseModelFile(text, memory);
   return model.ok() ? Compile(*model).status() : model.status();
 }
 
 std::string Written(const v1::Model& model) {
-  engine::Reservation memory;
+  Reservation memory;
   return WriteModelFile(model, memory).value();
 }
 
@@ -249,7 +249,7 @@ TEST(ModelFile, AMangledFileIsRefusedOrExportsUnchanged) {
       text.replace(at, removed, pieces[random() % std::size(pieces)]);
     }
     if (const absl::Status status = Check(text); !status.ok()) {
-      ASSERT_EQ(engine::ReasonOf(status), "BAD_MODEL") << text;
+      ASSERT_EQ(ReasonOf(status), "BAD_MODEL") << text;
       continue;
     }
     ++accepted;

@@ -1,4 +1,4 @@
-#include "server/engine/abreast.h"
+#include "server/engine/parallel/lane_batch.h"
 
 #include <gmock/gmock.h>
 
@@ -6,8 +6,7 @@
 #include <numeric>
 #include <random>
 
-#include "server/engine/emitters/categorical.h"
-#include "server/engine/length_groups.h"
+#include "server/engine/emissions/families/categorical.h"
 #include "tests/engine/every_target.h"
 #include "tests/engine/oracle.h"
 
@@ -26,7 +25,7 @@ struct Group {
     std::vector<int32_t> indices(count);
     std::iota(indices.rbegin(), indices.rend(), 0);
     decoded =
-        Abreast(model, {joined, lengths, first_steps, states, scores}, nullptr).Decode(indices);
+        LaneBatch(model, {joined, lengths, first_steps, states, scores}, nullptr).Decode(indices);
   }
 
   std::vector<StateId> path(int index) const {
@@ -44,7 +43,7 @@ TEST_P(EverySimdTarget, RepeatableWhenSequencesShareTheLanes) {
   for (const int states : {1, 2, 3, 4, 5, 8, 9, 13, 32}) {
     for (const int steps : {1, 2, 3, 4, 6, 8, 9, 10, 17, 33, 64, 65, 66, 130}) {
       SCOPED_TRACE(testing::Message() << states << " states, " << steps << " steps");
-      const int count = Abreast::kLeastSequences + ++seed % 5;
+      const int count = LaneBatch::kLeastSequences + ++seed % 5;
       const Problem all = MakeProblem({.states = states,
                                        .steps = count * steps,
                                        .shape = kShapes[seed % 9],
@@ -79,7 +78,7 @@ TEST_P(EverySimdTarget, SequencesOfSymbolsShareTheLanesAtEveryLength) {
                                              MakeTransitions(kStates, weights.transitions),
                                              MakeCategorical(kStates, kSymbols, weights.scores));
   std::mt19937 random(1);
-  for (int steps = 1; steps <= Abreast::MaxSteps(*model); steps += 1 + steps / 20) {
+  for (int steps = 1; steps <= LaneBatch::MaxSteps(*model); steps += 1 + steps / 20) {
     std::vector<uint8_t> symbols(kGroup * steps);
     for (uint8_t& symbol : symbols) symbol = random() % kSymbols;
     const ObservationView joined{symbols.data(), ElementType::kUint8, kGroup * steps};
@@ -93,7 +92,7 @@ TEST_P(EverySimdTarget, SequencesOfSymbolsShareTheLanesAtEveryLength) {
   }
 }
 
-TEST(Abreast, WritesNothingForAGroupWithABadValueOrAnOutlier) {
+TEST(LaneBatch, WritesNothingForAGroupWithABadValueOrAnOutlier) {
   for (const double value : {double{NAN}, 2e9, 1e8, -1e8}) {
     for (const int step : {0, 4, 5, 39}) {
       Problem problem = MakeProblem({.states = 3, .steps = kGroup * 5});
@@ -120,7 +119,7 @@ TEST(LengthGroups, HoldEachSequenceOnceAndOnlyShortOnesOfOneLengthTogether) {
     }
     if (groups[i].size() == 1) continue;
     EXPECT_TRUE(length >= 1 && length <= kMaxSteps) << length;
-    EXPECT_TRUE(groups[i].size() >= Abreast::kLeastSequences && groups[i].size() <= kGroup);
+    EXPECT_TRUE(groups[i].size() >= LaneBatch::kLeastSequences && groups[i].size() <= kGroup);
   }
   EXPECT_THAT(times, testing::Each(1));
   EXPECT_LT(groups.size(), 2'700);

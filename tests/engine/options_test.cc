@@ -5,8 +5,8 @@
 #include <cmath>
 #include <set>
 
-#include "server/engine/emitters/bernoulli.h"
-#include "server/engine/emitters/categorical.h"
+#include "server/engine/emissions/families/bernoulli.h"
+#include "server/engine/emissions/families/categorical.h"
 #include "tests/engine/every_target.h"
 #include "tests/engine/oracle.h"
 

@@ -4,10 +4,10 @@
 #include <array>
 #include <cmath>
 
-#include "server/engine/emitters/categorical.h"
-#include "server/engine/emitters/gaussian.h"
-#include "server/engine/emitters/scores.h"
-#include "server/engine/errors.h"
+#include "server/base/status.h"
+#include "server/engine/emissions/families/categorical.h"
+#include "server/engine/emissions/families/gaussian.h"
+#include "server/engine/emissions/families/scores.h"
 #include "tests/engine/every_target.h"
 #include "tests/engine/oracle.h"
 

@@ -8,7 +8,7 @@
 #include <functional>
 #include <random>
 
-#include "server/engine/errors.h"
+#include "server/base/status.h"
 #include "tests/engine/every_target.h"
 #include "tests/engine/problem.h"
 

@@ -5,8 +5,8 @@
 #include <random>
 #include <utility>
 
-#include "server/engine/emitters/scores.h"
-#include "server/engine/errors.h"
+#include "server/base/status.h"
+#include "server/engine/emissions/families/scores.h"
 
 namespace viterbi::engine {
 namespace {

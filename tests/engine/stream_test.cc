@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "server/engine/errors.h"
+#include "server/base/status.h"
 #include "tests/engine/every_target.h"
 #include "tests/engine/oracle.h"
 
@@ -67,7 +67,7 @@ TEST(Stream, SettledIsFinalAndComesAsSoonAsAllPathsAgree) {
   }
 }
 
-// The windows hold enough segments for Ancestry to leave shortcuts, which each death outdates.
+// The windows hold enough segments for Traceback to leave shortcuts, which each death outdates.
 TEST(Stream, SettlesExactlyAsLongRivalsDieOneByOne) {
   constexpr int kLifeSteps = 700, kDeaths = 3;
   int seed = 0;

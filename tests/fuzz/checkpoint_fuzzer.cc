@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cstring>
 
-#include "server/convert/checkpoint.h"
-#include "server/convert/digest.h"
-#include "server/engine/errors.h"
+#include "server/base/status.h"
+#include "server/convert/model/digest.h"
+#include "server/convert/request/checkpoint.h"
 #include "tests/fuzz/drive.h"
 
 namespace viterbi::fuzz {
@@ -93,7 +93,7 @@ void Check(Choices choices) {
   Stream second(checked, options, meter);
   const absl::Status accepted = Resume(second, point, options);
   if (fate != kForged) REQUIRE(accepted.ok() == (point.checkpoint() == sealed));
-  if (!Succeeded(accepted)) return REQUIRE(engine::ReasonOf(accepted) == "BAD_CHECKPOINT");
+  if (!Succeeded(accepted)) return REQUIRE(ReasonOf(accepted) == "BAD_CHECKPOINT");
   const bool finished = Succeeded(GoOn(second, checked, checkpoint.settled_steps, chunk_steps));
   if (fate == kForged) return;
 

@@ -7,8 +7,8 @@
 #include <set>
 
 #include "hwy/targets.h"
-#include "server/convert/result_writer.h"
-#include "server/engine/abreast.h"
+#include "server/convert/reply/result_writer.h"
+#include "server/engine/parallel/lane_batch.h"
 #include "tests/fuzz/drive.h"
 
 namespace viterbi::fuzz {
@@ -130,7 +130,7 @@ void CheckProbabilities(const Checked& problem, const engine::SequenceResult& re
 void CheckReply(const Problem& problem, const Checked& checked,
                 const engine::SequenceResult& result, Meter& meter) {
   v1::DecodeResult reply;
-  engine::Reservation memory(&meter);
+  Reservation memory(&meter);
   convert::ResultWriter writer(checked.model, problem.request.options().path_format(), result,
                                reply, memory);
   if (!Succeeded(RunToEnd(writer))) return;
@@ -145,7 +145,7 @@ void CheckReply(const Problem& problem, const Checked& checked,
 void CheckBatch(const Checked& problem, int count, Meter& meter) {
   const engine::Model& model = *problem.model.engine;
   const int64_t length =
-      std::min<int64_t>(problem.view().steps / count, engine::Abreast::MaxSteps(model));
+      std::min<int64_t>(problem.view().steps / count, engine::LaneBatch::MaxSteps(model));
   if (length == 0) return;
   const std::vector<int64_t> lengths(count, length);
   std::vector<int64_t> first_steps;
@@ -156,7 +156,7 @@ void CheckBatch(const Checked& problem, int count, Meter& meter) {
   }
   Path states(count * length);
   std::vector<double> scores(count);
-  engine::Abreast abreast(model, {problem.view(), lengths, first_steps, states, scores}, &meter);
+  engine::LaneBatch abreast(model, {problem.view(), lengths, first_steps, states, scores}, &meter);
   if (!abreast.Decode(group)) return;
 
   engine::SequenceDecoder alone(problem.model.engine, {});

@@ -5,8 +5,8 @@
 #include <numeric>
 
 #include "common/status_macros.h"
-#include "server/convert/options.h"
-#include "server/engine/errors.h"
+#include "server/base/status.h"
+#include "server/convert/request/options.h"
 
 namespace viterbi::fuzz {
 namespace {
@@ -59,7 +59,7 @@ void Meter::GiveBack(size_t bytes) {
 bool Succeeded(const absl::Status& status) {
   if (absl::IsResourceExhausted(status)) return false;
   REQUIRE(status.ok() || absl::IsInvalidArgument(status) || absl::IsFailedPrecondition(status));
-  REQUIRE(status.ok() || (!status.message().empty() && !engine::ReasonOf(status).empty()));
+  REQUIRE(status.ok() || (!status.message().empty() && !ReasonOf(status).empty()));
   return status.ok();
 }
 

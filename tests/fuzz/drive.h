@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "server/convert/model.h"
-#include "server/convert/observations.h"
+#include "server/convert/model/model.h"
+#include "server/convert/request/observations.h"
 #include "server/engine/sequence_decoder.h"
 #include "server/engine/stream_decoder.h"
 #include "tests/fuzz/problem.h"
@@ -15,7 +15,7 @@
 namespace viterbi::fuzz {
 
 // Refuses to go past a limit, and requires that all comes back.
-class Meter : public engine::MemoryMeter {
+class Meter : public MemoryMeter {
  public:
   explicit Meter(size_t limit = size_t{256} << 20) : limit_(limit) {}
   ~Meter() override { REQUIRE(held_ == 0); }
@@ -49,7 +49,7 @@ struct Checked {
   convert::CompiledModel model;
   std::unique_ptr<convert::ObservationReader> reader;
   engine::SequenceOptions options;
-  engine::Reservation constraint_memory;
+  Reservation constraint_memory;
   std::vector<engine::Constraint> constraints;
 };
 

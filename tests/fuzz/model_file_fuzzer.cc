@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "server/convert/digest.h"
-#include "server/convert/model_file.h"
+#include "server/convert/model/digest.h"
+#include "server/convert/model/model_file.h"
 #include "tests/fuzz/drive.h"
 
 namespace viterbi::fuzz {
@@ -22,7 +22,7 @@ void RequirePlace(const absl::Status& refusal, std::string_view text) {
 
 void Check(std::string_view text) {
   Meter meter;
-  engine::Reservation memory(&meter);
+  Reservation memory(&meter);
   const absl::StatusOr<v1::Model> model = convert::ParseModelFile(text, memory);
   if (!Succeeded(model.status())) return RequirePlace(model.status(), text);
   // A store keeps these bytes, and protobuf refuses to read a name that is not UTF-8.

@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "server/convert/arrays.h"
-#include "server/convert/digest.h"
+#include "server/convert/model/digest.h"
 #include "tests/fuzz/drive.h"
 #include "viterbi/client/arrays.h"
 

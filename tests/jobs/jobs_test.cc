@@ -6,8 +6,8 @@
 #include <random>
 #include <vector>
 
-#include "server/engine/emitters/categorical.h"
-#include "server/engine/errors.h"
+#include "server/base/status.h"
+#include "server/engine/emissions/families/categorical.h"
 #include "server/jobs/joined_job.h"
 #include "server/jobs/memory_account.h"
 #include "server/jobs/sequence_job.h"
@@ -130,15 +130,15 @@ TEST_F(Jobs, JoinedSequencesGiveWhatEachGivesAlone) {
 }
 
 TEST_F(Jobs, ADealerGivesOutEachSequenceOnceAndHiresOnlyWhatPays) {
-  EXPECT_EQ(Dealer(1000, 1, pool_).hands(), 1);
-  EXPECT_EQ(Dealer(0, 1e12, pool_).hands(), 1);
-  EXPECT_EQ(Dealer(2, 1e12, pool_).hands(), 2);
-  Dealer dealer(5001, 1e12, pool_);
-  ASSERT_EQ(dealer.hands(), 3);
-  std::vector<Dealer::Hand> hands(3);
+  EXPECT_EQ(BatchCursor(1000, 1, pool_).hands(), 1);
+  EXPECT_EQ(BatchCursor(0, 1e12, pool_).hands(), 1);
+  EXPECT_EQ(BatchCursor(2, 1e12, pool_).hands(), 2);
+  BatchCursor cursor(5001, 1e12, pool_);
+  ASSERT_EQ(cursor.hands(), 3);
+  std::vector<BatchCursor::Hand> hands(3);
   std::vector<int> times_dealt(5001);
   for (size_t turn = 0; turn < 3 * times_dealt.size(); ++turn) {
-    if (const int64_t index = dealer.Next(hands[turn % 3]); index >= 0) ++times_dealt.at(index);
+    if (const int64_t index = cursor.Next(hands[turn % 3]); index >= 0) ++times_dealt.at(index);
   }
   EXPECT_THAT(times_dealt, testing::Each(1));
 }
@@ -174,7 +174,7 @@ TEST_F(Jobs, AStreamThatNeverSettlesMeetsItsLimit) {
     status = FutureOf(job.Run(work_)).get().status();
     ASSERT_LE(memory_.bytes(), kMiB);
   }
-  EXPECT_EQ(engine::ReasonOf(status), "STREAM_MEMORY_LIMIT");
+  EXPECT_EQ(ReasonOf(status), "STREAM_MEMORY_LIMIT");
   EXPECT_THAT(std::string(status.message()), HasSubstr("1 MiB (--max-stream-memory)"));
   EXPECT_THAT(std::string(status.message()), HasSubstr("max_lag"));
 }
@@ -182,7 +182,7 @@ TEST_F(Jobs, AStreamThatNeverSettlesMeetsItsLimit) {
 TEST_F(Jobs, ModelsThatFillTheBudgetMakeRoomForAnother) {
   MemoryAccount models(budget_, MemoryAccount::Holder::kModels);
   ASSERT_EQ(models.Take(200 * kMiB), absl::OkStatus());
-  EXPECT_EQ(engine::ReasonOf(models.Take(100 * kMiB)), "TOO_LARGE_FOR_MEMORY");
+  EXPECT_EQ(ReasonOf(models.Take(100 * kMiB)), "TOO_LARGE_FOR_MEMORY");
   budget_.set_reclaim([&](size_t bytes) {
     models.GiveBack(bytes);
     return true;
@@ -194,9 +194,9 @@ TEST_F(Jobs, ModelsThatFillTheBudgetMakeRoomForAnother) {
 TEST_F(Jobs, ARefusalSaysWhetherWaitingCanHelp) {
   MemoryAccount other(budget_);
   ASSERT_EQ(other.Take(200 * kMiB), absl::OkStatus());
-  EXPECT_EQ(engine::ReasonOf(memory_.Take(100 * kMiB)), kMemoryFull);
+  EXPECT_EQ(ReasonOf(memory_.Take(100 * kMiB)), kMemoryFull);
   const absl::Status hopeless = memory_.Take(300 * kMiB);
-  EXPECT_EQ(engine::ReasonOf(hopeless), "TOO_LARGE_FOR_MEMORY");
+  EXPECT_EQ(ReasonOf(hopeless), "TOO_LARGE_FOR_MEMORY");
   EXPECT_THAT(std::string(hopeless.message()), HasSubstr("256 MiB (--max-memory)"));
   other.GiveBack(200 * kMiB);
 }

@@ -42,7 +42,7 @@ v1::GetModelResponse Get(Registry& registry, const std::string& name, v1::ModelV
   v1::GetModelRequest request;
   request.set_name(name);
   request.set_view(view);
-  engine::Reservation memory;
+  Reservation memory;
   return registry.Get(request, memory).value();
 }
 

@@ -48,9 +48,9 @@ class StoreTest : public testing::Test {
   // The content, or the failure's reason.
   std::string Get(const ModelKey& key) {
     const auto version = store_->Find(key);
-    if (!version.ok()) return engine::ReasonOf(version.status());
+    if (!version.ok()) return ReasonOf(version.status());
     const auto content = store_->Read(*version);
-    return content.ok() ? **content : engine::ReasonOf(content.status());
+    return content.ok() ? **content : ReasonOf(content.status());
   }
 
   static std::vector<std::string> Ids(const absl::StatusOr<std::vector<v1::ModelInfo>>& list) {

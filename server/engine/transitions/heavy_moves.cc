@@ -5,17 +5,17 @@
 
 namespace viterbi::engine {
 
-HeavyMoves::HeavyMoves(const Columns& columns)
-    : states_(columns.states()),
+HeavyMoves::HeavyMoves(const IncomingEdges& incoming)
+    : states_(incoming.states()),
       rounds_(kRounds * states_),
       heaviest_(Padded(states_), kImpossible) {
   constexpr size_t kRanked = kRounds * kPerRound + 1;
   std::vector<std::pair<double, StateId>> moves;
-  for (StateId target = 0; target < columns.states(); ++target) {
+  for (StateId target = 0; target < incoming.states(); ++target) {
     moves.clear();
-    for (size_t i = columns.starts[target]; i < columns.starts[target + 1]; ++i) {
-      if (columns.sources[i] != target)
-        moves.emplace_back(columns.log_weights[i], columns.sources[i]);
+    for (size_t i = incoming.starts[target]; i < incoming.starts[target + 1]; ++i) {
+      if (incoming.sources[i] != target)
+        moves.emplace_back(incoming.log_weights[i], incoming.sources[i]);
     }
     if (moves.size() < kRanked) moves.resize(kRanked, {kImpossible, 0});
     std::partial_sort(moves.begin(), moves.begin() + kRanked, moves.end(),

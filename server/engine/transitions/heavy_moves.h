@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "server/engine/aligned.h"
+#include "server/engine/numeric/aligned.h"
 #include "server/engine/transitions/kernels.h"
 
 namespace viterbi::engine {
@@ -14,7 +14,7 @@ class HeavyMoves {
   static constexpr int kRounds = 8;
   static constexpr int kPerRound = 4;
 
-  explicit HeavyMoves(const Columns& columns);
+  explicit HeavyMoves(const IncomingEdges& incoming);
 
   // A padded row of each state's heaviest move.
   const double* heaviest() const { return heaviest_.data(); }

@@ -7,7 +7,7 @@
 namespace viterbi::engine {
 namespace {
 
-// The most that building a kernel holds at once. Sparse keeps the columns, and terms that may be
+// The most that building a kernel holds at once. Sparse keeps the incoming, and terms that may be
 // only a quarter full in a list that doubles. Tiled keeps two layouts, and an index of one.
 constexpr size_t kBytesPerState = 16;
 constexpr size_t kSparseBytesPerMove = 80;
@@ -15,22 +15,22 @@ constexpr size_t kTiledBytesPerCell = 20;
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<const Transitions>> MakeKernel(const Columns& columns,
+absl::StatusOr<std::unique_ptr<const Transitions>> MakeKernel(const IncomingEdges& incoming,
                                                               Reservation& memory) {
-  if (columns.states() <= kMaxSmallStates) return MakeSmall(columns);
-  const size_t base = memory.bytes() + columns.states() * kBytesPerState;
-  const size_t moves = columns.sources.size();
-  const size_t cells = CountTiledCells(columns);
+  if (incoming.states() <= kMaxSmallStates) return MakeSmall(incoming);
+  const size_t base = memory.bytes() + incoming.states() * kBytesPerState;
+  const size_t moves = incoming.sources.size();
+  const size_t cells = CountTiledCells(incoming);
   if (2 * moves < cells) {
     VITERBI_RETURN_IF_ERROR(memory.Resize(base + moves * kSparseBytesPerMove));
-    auto sparse = MakeSparse(columns);
+    auto sparse = MakeSparse(incoming);
     if (sparse->step_nanos() <= cells * kTiledCellNanos) return sparse;
   }
   VITERBI_RETURN_IF_ERROR(memory.Resize(base + cells * kTiledBytesPerCell));
-  return MakeTiled(columns);
+  return MakeTiled(incoming);
 }
 
-Columns::Columns(int states, std::span<const double> weights) : starts(states + 1) {
+IncomingEdges::IncomingEdges(int states, std::span<const double> weights) : starts(states + 1) {
   const size_t count = states;
   for (size_t source = 0; source < count; ++source) {
     for (size_t target = 0; target < count; ++target) {
@@ -55,7 +55,7 @@ Columns::Columns(int states, std::span<const double> weights) : starts(states + 
   }
 }
 
-Columns::Columns(int states, std::span<const Edge> edges) : starts(states + 1) {
+IncomingEdges::IncomingEdges(int states, std::span<const Edge> edges) : starts(states + 1) {
   std::vector<Edge> sorted(edges.begin(), edges.end());
   std::erase_if(sorted, [](const Edge& edge) { return edge.log_weight == kImpossible; });
   std::sort(sorted.begin(), sorted.end(), [](const Edge& a, const Edge& b) {
@@ -74,12 +74,12 @@ Columns::Columns(int states, std::span<const Edge> edges) : starts(states + 1) {
 std::unique_ptr<const Transitions> MakeTransitions(int states,
                                                    std::span<const double> log_weights) {
   Reservation unlimited;
-  return *MakeKernel(Columns(states, log_weights), unlimited);
+  return *MakeKernel(IncomingEdges(states, log_weights), unlimited);
 }
 
 std::unique_ptr<const Transitions> MakeTransitions(int states, std::span<const Edge> edges) {
   Reservation unlimited;
-  return *MakeKernel(Columns(states, edges), unlimited);
+  return *MakeKernel(IncomingEdges(states, edges), unlimited);
 }
 
 }  // namespace viterbi::engine

@@ -6,7 +6,7 @@
 #define VITERBI_ENGINE_LANES_INL_H_
 #endif
 
-#include "server/engine/simd-inl.h"
+#include "server/engine/numeric/simd-inl.h"
 #include "server/engine/transitions/small_records.h"
 
 HWY_BEFORE_NAMESPACE();

@@ -6,18 +6,18 @@
 
 namespace viterbi::engine {
 
-Margins::Margins(const Columns& columns)
-    : stride_(Padded(columns.states())), floors_(columns.states() * stride_, -kImpossible) {
-  std::vector<double> weights(columns.states());
-  for (StateId target = 0; target < columns.states(); ++target) {
-    const size_t first = columns.starts[target], end = columns.starts[target + 1];
+Margins::Margins(const IncomingEdges& incoming)
+    : stride_(Padded(incoming.states())), floors_(incoming.states() * stride_, -kImpossible) {
+  std::vector<double> weights(incoming.states());
+  for (StateId target = 0; target < incoming.states(); ++target) {
+    const size_t first = incoming.starts[target], end = incoming.starts[target + 1];
     std::fill(weights.begin(), weights.end(), kImpossible);
-    for (size_t i = first; i < end; ++i) weights[columns.sources[i]] = columns.log_weights[i];
-    for (StateId leader = 0; leader < columns.states(); ++leader) {
+    for (size_t i = first; i < end; ++i) weights[incoming.sources[i]] = incoming.log_weights[i];
+    for (StateId leader = 0; leader < incoming.states(); ++leader) {
       for (size_t i = first; i < end; ++i) {
-        double& floor = floors_[leader * stride_ + columns.sources[i]];
-        if (columns.sources[i] != target)
-          floor = std::min(floor, weights[leader] - columns.log_weights[i]);
+        double& floor = floors_[leader * stride_ + incoming.sources[i]];
+        if (incoming.sources[i] != target)
+          floor = std::min(floor, weights[leader] - incoming.log_weights[i]);
       }
     }
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "server/engine/aligned.h"
+#include "server/engine/numeric/aligned.h"
 #include "server/engine/transitions/kernels.h"
 
 namespace viterbi::engine {
@@ -10,7 +10,7 @@ namespace viterbi::engine {
 // Takes the cube of the number of states to build.
 class Margins {
  public:
-  explicit Margins(const Columns& columns);
+  explicit Margins(const IncomingEdges& incoming);
 
   // A padded row: a source at or below its floor need not be tried, but for staying where it is.
   const double* floors(StateId leader) const { return &floors_[leader * stride_]; }

@@ -8,8 +8,8 @@
 
 #include <algorithm>
 
-#include "server/engine/simd-inl.h"
-#include "server/engine/transitions.h"
+#include "server/engine/numeric/simd-inl.h"
+#include "server/engine/transitions/transitions.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace viterbi::engine::HWY_NAMESPACE {

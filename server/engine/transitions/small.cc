@@ -17,15 +17,15 @@ namespace viterbi::engine::HWY_NAMESPACE {
 template <int kCapacity>
 class Small : public Transitions {
  public:
-  explicit Small(const Columns& columns)
-      : Transitions(columns.states()),
+  explicit Small(const IncomingEdges& incoming)
+      : Transitions(incoming.states()),
         by_source_(states() * kStride, kImpossible),
         tagged_(states() * kCapacity, kImpossible) {
     for (int target = 0; target < states(); ++target) {
-      for (size_t i = columns.starts[target]; i < columns.starts[target + 1]; ++i) {
-        const double weight = columns.log_weights[i];
-        by_source_[columns.sources[i] * kStride + target] = weight;
-        tagged_[target * kCapacity + columns.sources[i]] = Tagged(weight, columns.sources[i]);
+      for (size_t i = incoming.starts[target]; i < incoming.starts[target + 1]; ++i) {
+        const double weight = incoming.log_weights[i];
+        by_source_[incoming.sources[i] * kStride + target] = weight;
+        tagged_[target * kCapacity + incoming.sources[i]] = Tagged(weight, incoming.sources[i]);
         tags_fit_ &= std::abs(weight) < kLargestTaggedWeight;
       }
     }
@@ -37,7 +37,7 @@ class Small : public Transitions {
   }
   double step_nanos() const override { return 4 + 1.5 * states(); }
   double predecessor_nanos() const override { return 1; }
-  bool has_stretches() const override { return tags_fit_; }
+  bool has_lanes() const override { return tags_fit_; }
 
   Progress Advance(const StepBlock& block) const override {
     // Up to 4 states, scalars are quicker than the shuffles that a vector of states needs.
@@ -47,10 +47,10 @@ class Small : public Transitions {
     return AdvanceAcrossStates(block);
   }
 
-  bool AdvanceStretches(const StretchBlock& block) const override {
+  bool AdvanceLanes(const LaneBlock& block) const override {
     // The records, as [word][stretch].
     HWY_ALIGN uint64_t
-        words[std::min(kMaxStretchBlockSteps * kCapacity, kMaxStretchBlockScores) * kGroup];
+        words[std::min(kMaxLaneBlockSteps * kCapacity, kMaxLaneBlockScores) * kGroup];
     for (int lane = 0; lane < kGroup; lane += kLanes) {
       if (!RunLanes(block, lane, words + lane)) return false;
     }
@@ -76,30 +76,30 @@ class Small : public Transitions {
     return Records::StepBack(records, steps, states);
   }
 
-  void FindRivals(const double* row, StateId target, double max_loss,
-                  std::vector<Rival>& rivals) const override {
+  void FindPredecessors(const double* row, StateId target, double max_loss,
+                        std::vector<Predecessor>& predecessors) const override {
     const auto score = [&](int source) {
       return row[source] + by_source_[source * kStride + target];
     };
     double best = kImpossible;
     for (int source = 0; source < states(); ++source) best = std::max(best, score(source));
     for (int source = 0; source < states(); ++source) {
-      if (best - score(source) <= max_loss) rivals.push_back({source, best - score(source)});
+      if (best - score(source) <= max_loss) predecessors.push_back({source, best - score(source)});
     }
   }
 
-  int64_t CountUnrivalledStays(const double* rows, int64_t steps, StateId state,
-                               double max_loss) const override {
+  int64_t CountSoleStays(const double* rows, int64_t steps, StateId state,
+                         double max_loss) const override {
     const int count = states();
     const double stay = by_source_[state * kStride + state];
     for (int64_t stays = 0; stays < steps; ++stays) {
       const double* row = rows + (steps - 1 - stays) * count;
       const double own = row[state] + stay;
-      int rivals = 0;
+      int predecessors = 0;
       for (int source = 0; source < count; ++source) {
-        rivals += !(own - (row[source] + by_source_[source * kStride + state]) > max_loss);
+        predecessors += !(own - (row[source] + by_source_[source * kStride + state]) > max_loss);
       }
-      if (rivals > 1) return stays;
+      if (predecessors > 1) return stays;
     }
     return steps;
   }
@@ -117,7 +117,7 @@ class Small : public Transitions {
   static constexpr int kUnitsPerStep = Records::kBytes / sizeof(Unit);
   static constexpr int kStride = Padded(kCapacity);
 
-  HWY_INLINE bool RunLanes(const StretchBlock block, int first_lane, uint64_t* words) const {
+  HWY_INLINE bool RunLanes(const LaneBlock block, int first_lane, uint64_t* words) const {
     const int count = states();
     Lanes<kCapacity, Doubles> lanes(count, tagged_.data(), block.rows + first_lane, kGroup);
     const double* scores = block.scores + first_lane;
@@ -138,9 +138,9 @@ class Small : public Transitions {
       } else {
         lanes.Step(scores, to);
       }
-      if (step % kStretchRunSteps == kStretchRunSteps - 1) lanes.Level();
+      if (step % kLaneRunSteps == kLaneRunSteps - 1) lanes.Level();
     }
-    if (block.steps % kStretchRunSteps != 0) {
+    if (block.steps % kLaneRunSteps != 0) {
       lanes.Level();
       // Records enter a word from the top.
       const size_t bytes = block.steps * Records::kBytes;
@@ -230,16 +230,16 @@ class Small : public Transitions {
 };
 
 template <int kCapacity = 2>
-std::unique_ptr<const Transitions> MakeSmallest(const Columns& columns) {
+std::unique_ptr<const Transitions> MakeSmallest(const IncomingEdges& incoming) {
   if constexpr (kCapacity < kMaxSmallStates) {
-    if (columns.states() > kCapacity)
-      return MakeSmallest<kCapacity + (kCapacity < 8 ? 1 : 4)>(columns);
+    if (incoming.states() > kCapacity)
+      return MakeSmallest<kCapacity + (kCapacity < 8 ? 1 : 4)>(incoming);
   }
-  return std::make_unique<Small<kCapacity>>(columns);
+  return std::make_unique<Small<kCapacity>>(incoming);
 }
 
-std::unique_ptr<const Transitions> MakeSmall(const Columns& columns) {
-  return MakeSmallest(columns);
+std::unique_ptr<const Transitions> MakeSmall(const IncomingEdges& incoming) {
+  return MakeSmallest(incoming);
 }
 
 }  // namespace viterbi::engine::HWY_NAMESPACE
@@ -250,8 +250,8 @@ namespace viterbi::engine {
 
 HWY_EXPORT(MakeSmall);
 
-std::unique_ptr<const Transitions> MakeSmall(const Columns& columns) {
-  return HWY_DYNAMIC_DISPATCH(MakeSmall)(columns);
+std::unique_ptr<const Transitions> MakeSmall(const IncomingEdges& incoming) {
+  return HWY_DYNAMIC_DISPATCH(MakeSmall)(incoming);
 }
 
 }  // namespace viterbi::engine

@@ -8,13 +8,13 @@
 #include <span>
 #include <type_traits>
 
-#include "server/engine/aligned.h"
-#include "server/engine/transitions.h"
+#include "server/engine/numeric/aligned.h"
+#include "server/engine/transitions/transitions.h"
 
 namespace viterbi::engine {
 
-// The kAncestry records of a model of up to 8 states: an integer per step, with the predecessor of
-// state j in bits 4j to 4j + 2. Bit 4j + 3 says that the predecessor was far (grid.h).
+// The kBackPointers records of a model of up to 8 states: an integer per step, with the predecessor
+// of state j in bits 4j to 4j + 2. Bit 4j + 3 says that the predecessor was far (grid.h).
 template <int kCapacity>
 struct PackedRecords {
   static constexpr int kBits = 4;

@@ -15,8 +15,8 @@ namespace viterbi::engine::HWY_NAMESPACE {
 
 class Sparse : public RowKernel<Sparse> {
  public:
-  explicit Sparse(const Columns& columns)
-      : RowKernel(columns.states()), columns_(columns), cover_(columns) {
+  explicit Sparse(const IncomingEdges& incoming)
+      : RowKernel(incoming.states()), incoming_(incoming), cover_(incoming) {
     step_nanos_ = 50 + 0.1 * states() + 0.6 * cover_.leftovers.size();
     for (const VectorCover::Batch batch : cover_.batches)
       step_nanos_ += 1.8 * (batch.diagonals + batch.fans_per_group);
@@ -24,11 +24,13 @@ class Sparse : public RowKernel<Sparse> {
 
   size_t bytes() const override {
     return sizeof(*this) + cover_.bytes() +
-           BytesOf(columns_.starts, columns_.sources, columns_.log_weights);
+           BytesOf(incoming_.starts, incoming_.sources, incoming_.log_weights);
   }
   size_t scratch_bytes() const override { return (stride() + 2 * kBatch) * sizeof(double); }
   double step_nanos() const override { return step_nanos_; }
-  double predecessor_nanos() const override { return 4 + 0.7 * columns_.sources.size() / states(); }
+  double predecessor_nanos() const override {
+    return 4 + 0.7 * incoming_.sources.size() / states();
+  }
 
   HWY_INLINE void MaxStep(const double* HWY_RESTRICT row, const double* /*scores*/,
                           double* HWY_RESTRICT next, const StepBlock& block) const {
@@ -81,29 +83,29 @@ class Sparse : public RowKernel<Sparse> {
   HWY_INLINE StateId BestPredecessor(const double* row, StateId target) const {
     double best = kImpossible;
     StateId from = 0;
-    for (size_t i = columns_.starts[target]; i < columns_.starts[target + 1]; ++i) {
+    for (size_t i = incoming_.starts[target]; i < incoming_.starts[target + 1]; ++i) {
       const double score = ScoreOf(row, i);
       // Arithmetic, since a branch here is unpredictable.
-      from += (columns_.sources[i] - from) & -static_cast<StateId>(score > best);
+      from += (incoming_.sources[i] - from) & -static_cast<StateId>(score > best);
       best = std::max(best, score);
     }
     return from;
   }
 
-  void FindRivals(const double* row, StateId target, double max_loss,
-                  std::vector<Rival>& rivals) const override {
-    const size_t first = columns_.starts[target], end = columns_.starts[target + 1];
+  void FindPredecessors(const double* row, StateId target, double max_loss,
+                        std::vector<Predecessor>& predecessors) const override {
+    const size_t first = incoming_.starts[target], end = incoming_.starts[target + 1];
     double best = kImpossible;
     for (size_t i = first; i < end; ++i) best = std::max(best, ScoreOf(row, i));
     for (size_t i = first; i < end; ++i) {
       const double loss = best - ScoreOf(row, i);
-      if (loss <= max_loss) rivals.push_back({columns_.sources[i], loss});
+      if (loss <= max_loss) predecessors.push_back({incoming_.sources[i], loss});
     }
   }
 
   void ListIncoming(StateId target, std::vector<Edge>& edges) const override {
-    for (size_t i = columns_.starts[target]; i < columns_.starts[target + 1]; ++i) {
-      edges.push_back({columns_.sources[i], target, columns_.log_weights[i]});
+    for (size_t i = incoming_.starts[target]; i < incoming_.starts[target + 1]; ++i) {
+      edges.push_back({incoming_.sources[i], target, incoming_.log_weights[i]});
     }
   }
 
@@ -111,16 +113,16 @@ class Sparse : public RowKernel<Sparse> {
   static constexpr int kBatch = VectorCover::kBatch;
 
   double ScoreOf(const double* row, size_t move) const {
-    return row[columns_.sources[move]] + columns_.log_weights[move];
+    return row[incoming_.sources[move]] + incoming_.log_weights[move];
   }
 
-  Columns columns_;
+  IncomingEdges incoming_;
   VectorCover cover_;
   double step_nanos_;
 };
 
-std::unique_ptr<const Transitions> MakeSparse(const Columns& columns) {
-  return std::make_unique<Sparse>(columns);
+std::unique_ptr<const Transitions> MakeSparse(const IncomingEdges& incoming) {
+  return std::make_unique<Sparse>(incoming);
 }
 
 }  // namespace viterbi::engine::HWY_NAMESPACE
@@ -131,8 +133,8 @@ namespace viterbi::engine {
 
 HWY_EXPORT(MakeSparse);
 
-std::unique_ptr<const Transitions> MakeSparse(const Columns& columns) {
-  return HWY_DYNAMIC_DISPATCH(MakeSparse)(columns);
+std::unique_ptr<const Transitions> MakeSparse(const IncomingEdges& incoming) {
+  return HWY_DYNAMIC_DISPATCH(MakeSparse)(incoming);
 }
 
 }  // namespace viterbi::engine

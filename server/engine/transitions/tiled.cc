@@ -31,19 +31,19 @@ struct OwnFloors {
 // Tries only the sources that can win. All pruning here is exact.
 class Tiled : public RowKernel<Tiled> {
  public:
-  explicit Tiled(const Columns& columns)
-      : RowKernel(columns.states()), matrix_(columns), stay_(stride(), kImpossible) {
+  explicit Tiled(const IncomingEdges& incoming)
+      : RowKernel(incoming.states()), matrix_(incoming), stay_(stride(), kImpossible) {
     for (int state = 0; state < states(); ++state) {
-      for (size_t i = columns.starts[state]; i < columns.starts[state + 1]; ++i) {
-        if (columns.sources[i] == state) stay_[state] = columns.log_weights[i];
+      for (size_t i = incoming.starts[state]; i < incoming.starts[state + 1]; ++i) {
+        if (incoming.sources[i] == state) stay_[state] = incoming.log_weights[i];
       }
     }
     // In a band, each stretch of states has its own leaders, and one bound cannot serve all.
     if (2 * matrix_.cells() <= static_cast<size_t>(states()) * states()) return;
     if (states() <= kMaxStatesForMargins) {
-      margins_.emplace(columns);
+      margins_.emplace(incoming);
     } else {
-      heavy_.emplace(columns);
+      heavy_.emplace(incoming);
     }
   }
 
@@ -81,8 +81,8 @@ class Tiled : public RowKernel<Tiled> {
     return 0;
   }
 
-  void FindRivals(const double* row, StateId target, double max_loss,
-                  std::vector<Rival>& rivals) const override {
+  void FindPredecessors(const double* row, StateId target, double max_loss,
+                        std::vector<Predecessor>& predecessors) const override {
     const double best = matrix_.BestInto(row, target);
     const double* weights = matrix_.ColumnOf(target);
     for (const Tiles::Range& range : matrix_.RangesOf(target)) {
@@ -90,7 +90,7 @@ class Tiled : public RowKernel<Tiled> {
         if (!Any(Splat(best) - (Read(row + source) + Read(weights)) <= Splat(max_loss))) continue;
         for (int i = 0; i < kLanes; ++i) {
           const double loss = best - (row[source + i] + weights[i]);
-          if (loss <= max_loss) rivals.push_back({source + i, loss});
+          if (loss <= max_loss) predecessors.push_back({source + i, loss});
         }
       }
     }
@@ -172,8 +172,8 @@ class Tiled : public RowKernel<Tiled> {
   std::optional<HeavyMoves> heavy_;
 };
 
-std::unique_ptr<const Transitions> MakeTiled(const Columns& columns) {
-  return std::make_unique<Tiled>(columns);
+std::unique_ptr<const Transitions> MakeTiled(const IncomingEdges& incoming) {
+  return std::make_unique<Tiled>(incoming);
 }
 
 }  // namespace viterbi::engine::HWY_NAMESPACE
@@ -184,8 +184,8 @@ namespace viterbi::engine {
 
 HWY_EXPORT(MakeTiled);
 
-std::unique_ptr<const Transitions> MakeTiled(const Columns& columns) {
-  return HWY_DYNAMIC_DISPATCH(MakeTiled)(columns);
+std::unique_ptr<const Transitions> MakeTiled(const IncomingEdges& incoming) {
+  return HWY_DYNAMIC_DISPATCH(MakeTiled)(incoming);
 }
 
 }  // namespace viterbi::engine

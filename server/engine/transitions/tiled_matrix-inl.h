@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "server/engine/simd-inl.h"
+#include "server/engine/numeric/simd-inl.h"
 #include "server/engine/transitions/tiles.h"
 #include "server/engine/transitions/weight_pool.h"
 
@@ -76,9 +76,9 @@ struct AllSources {
 
 class TiledMatrix {
  public:
-  explicit TiledMatrix(const Columns& columns)
-      : tiles_(columns), by_target_(tiles_.cells(), kImpossible) {
-    for (const Tiles::Tile& tile : tiles_.all()) FillColumns(tile, columns);
+  explicit TiledMatrix(const IncomingEdges& incoming)
+      : tiles_(incoming), by_target_(tiles_.cells(), kImpossible) {
+    for (const Tiles::Tile& tile : tiles_.all()) FillColumns(tile, incoming);
     WeightPool pool(tiles_.cells());
     double piece[Tiles::kWidth];
     for (const Tiles::Tile& tile : tiles_.all()) {
@@ -136,15 +136,15 @@ class TiledMatrix {
   }
 
  private:
-  void FillColumns(const Tiles::Tile& tile, const Columns& columns) {
-    const int targets = std::min(tile.width, columns.states() - tile.first_target);
+  void FillColumns(const Tiles::Tile& tile, const IncomingEdges& incoming) {
+    const int targets = std::min(tile.width, incoming.states() - tile.first_target);
     for (size_t column = 0; column < static_cast<size_t>(targets); ++column) {
       const Tiles::Range* range = tile.ranges.data();
       size_t before = tile.offset + column * tile.sources;
-      const size_t* start = &columns.starts[tile.first_target + column];
+      const size_t* start = &incoming.starts[tile.first_target + column];
       for (size_t i = start[0]; i < start[1]; ++i) {
-        for (; columns.sources[i] >= range->end; ++range) before += range->end - range->first;
-        by_target_[before + columns.sources[i] - range->first] = columns.log_weights[i];
+        for (; incoming.sources[i] >= range->end; ++range) before += range->end - range->first;
+        by_target_[before + incoming.sources[i] - range->first] = incoming.log_weights[i];
       }
     }
   }

@@ -5,15 +5,15 @@
 
 namespace viterbi::engine {
 
-Tiles::Tiles(const Columns& columns) {
-  const int stride = Padded(columns.states());
+Tiles::Tiles(const IncomingEdges& incoming) {
+  const int stride = Padded(incoming.states());
   std::vector<int> last_seen_by(stride / kGroup, -1);
   std::vector<int> groups;
   for (int first = 0; first < stride; first += kWidth) {
     groups.clear();
-    const size_t end = columns.starts[std::min(first + kWidth, columns.states())];
-    for (size_t i = columns.starts[first]; i < end; ++i) {
-      const int group = columns.sources[i] / kGroup;
+    const size_t end = incoming.starts[std::min(first + kWidth, incoming.states())];
+    for (size_t i = incoming.starts[first]; i < end; ++i) {
+      const int group = incoming.sources[i] / kGroup;
       if (std::exchange(last_seen_by[group], first) != first) groups.push_back(group);
     }
     std::sort(groups.begin(), groups.end());
@@ -40,6 +40,6 @@ size_t Tiles::bytes() const {
   return bytes;
 }
 
-size_t CountTiledCells(const Columns& columns) { return Tiles(columns).cells(); }
+size_t CountTiledCells(const IncomingEdges& incoming) { return Tiles(incoming).cells(); }
 
 }  // namespace viterbi::engine

@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "server/engine/aligned.h"
+#include "server/engine/numeric/aligned.h"
 #include "server/engine/transitions/kernels.h"
 
 namespace viterbi::engine {
@@ -31,7 +31,7 @@ class Tiles {
     std::vector<Range> ranges;
   };
 
-  explicit Tiles(const Columns& columns);
+  explicit Tiles(const IncomingEdges& incoming);
 
   std::span<const Tile> all() const { return tiles_; }
   const Tile& Of(StateId target) const { return tiles_[static_cast<size_t>(target) / kWidth]; }

@@ -39,15 +39,15 @@ Terms TakeTerms(std::vector<Edge>& moves, const Key& key, WeightPool& pool) {
 
 }  // namespace
 
-VectorCover::VectorCover(const Columns& columns) {
+VectorCover::VectorCover(const IncomingEdges& incoming) {
   WeightPool pool;
   pool.Add(std::vector(kGroup, kImpossible));  // What a default Term points to.
   std::vector<Edge> moves, own;
-  for (int target = 0; target < columns.states();) {
+  for (int target = 0; target < incoming.states();) {
     moves.clear();
-    for (const int end = std::min(target + kBatch, columns.states()); target < end; ++target) {
-      for (size_t i = columns.starts[target]; i < columns.starts[target + 1]; ++i) {
-        moves.push_back({columns.sources[i], target, columns.log_weights[i]});
+    for (const int end = std::min(target + kBatch, incoming.states()); target < end; ++target) {
+      for (size_t i = incoming.starts[target]; i < incoming.starts[target + 1]; ++i) {
+        moves.push_back({incoming.sources[i], target, incoming.log_weights[i]});
       }
     }
     const Terms diagonals = TakeTerms<kBatch>(

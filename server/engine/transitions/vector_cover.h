@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "server/engine/aligned.h"
+#include "server/engine/numeric/aligned.h"
 #include "server/engine/transitions/kernels.h"
 
 namespace viterbi::engine {
@@ -37,7 +37,7 @@ struct VectorCover {
     uint64_t bits_ = 0;
   };
 
-  explicit VectorCover(const Columns& columns);
+  explicit VectorCover(const IncomingEdges& incoming);
 
   size_t bytes() const { return BytesOf(batches, terms, log_weights, leftovers); }
 

@@ -8,7 +8,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "server/engine/aligned.h"
+#include "server/engine/numeric/aligned.h"
 
 namespace viterbi::engine {
 

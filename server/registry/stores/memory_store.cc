@@ -3,7 +3,7 @@
 #include <map>
 #include <mutex>
 
-#include "server/engine/reservation.h"
+#include "server/base/memory.h"
 
 namespace viterbi::registry {
 namespace {
@@ -13,7 +13,7 @@ constexpr size_t kRecordBytes = 512;
 
 class MemoryStore : public Store {
  public:
-  explicit MemoryStore(engine::MemoryMeter* meter) : meter_(meter), name_memory_(meter) {}
+  explicit MemoryStore(MemoryMeter* meter) : meter_(meter), name_memory_(meter) {}
 
   absl::StatusOr<v1::RegisterModelResponse> Put(v1::ModelInfo info, std::string content,
                                                 int64_t max_models) override {
@@ -25,7 +25,7 @@ class MemoryStore : public Store {
       return response;
     }
     if (version_count_ >= max_models) return TooManyModels(max_models);
-    engine::Reservation memory(meter_);
+    Reservation memory(meter_);
     VITERBI_RETURN_IF_ERROR(memory.Grow(content.size() + kRecordBytes));
     if (!names_.contains(info.name())) VITERBI_RETURN_IF_ERROR(name_memory_.Grow(kRecordBytes));
 
@@ -109,7 +109,7 @@ class MemoryStore : public Store {
   struct Version {
     v1::ModelInfo info;
     std::shared_ptr<const std::string> content;
-    engine::Reservation memory{nullptr};
+    Reservation memory{nullptr};
   };
 
   // Outlives its versions, so that their numbers are not used again.
@@ -131,10 +131,10 @@ class MemoryStore : public Store {
     return nullptr;
   }
 
-  engine::MemoryMeter* const meter_;
+  MemoryMeter* const meter_;
   // Guards all below.
   std::mutex mutex_;
-  engine::Reservation name_memory_;
+  Reservation name_memory_;
   std::map<std::string, Name, std::less<>> names_;
   int64_t version_count_ = 0;
   int64_t revision_ = 0;
@@ -142,7 +142,7 @@ class MemoryStore : public Store {
 
 }  // namespace
 
-std::unique_ptr<Store> MakeMemoryStore(engine::MemoryMeter* meter) {
+std::unique_ptr<Store> MakeMemoryStore(MemoryMeter* meter) {
   return std::make_unique<MemoryStore>(meter);
 }
 

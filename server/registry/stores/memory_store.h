@@ -7,6 +7,6 @@
 namespace viterbi::registry {
 
 // Keeps nothing past the process's end. What it holds counts against `meter`, which may be null.
-std::unique_ptr<Store> MakeMemoryStore(engine::MemoryMeter* meter);
+std::unique_ptr<Store> MakeMemoryStore(MemoryMeter* meter);
 
 }  // namespace viterbi::registry

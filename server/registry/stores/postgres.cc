@@ -7,7 +7,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "server/engine/errors.h"
+#include "server/base/status.h"
 #include "server/registry/stores/database.h"
 #include "server/registry/stores/store.h"
 

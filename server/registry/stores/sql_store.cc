@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "server/convert/digest.h"
+#include "server/convert/model/digest.h"
 #include "server/convert/status.h"
 #include "server/registry/stores/connection_pool.h"
 #include "server/registry/stores/sql_schema.h"

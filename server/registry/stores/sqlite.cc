@@ -5,7 +5,7 @@
 #include <system_error>
 
 #include "absl/container/flat_hash_map.h"
-#include "server/engine/errors.h"
+#include "server/base/status.h"
 #include "server/registry/stores/database.h"
 #include "server/registry/stores/store.h"
 

@@ -9,8 +9,7 @@
 
 namespace viterbi::registry {
 
-absl::StatusOr<std::unique_ptr<Store>> OpenStore(const std::string& location,
-                                                 engine::MemoryMeter* meter) {
+absl::StatusOr<std::unique_ptr<Store>> OpenStore(const std::string& location, MemoryMeter* meter) {
   if (location == "memory") return MakeMemoryStore(meter);
   if (location.starts_with("postgresql://") || location.starts_with("postgres://")) {
     VITERBI_ASSIGN_OR_RETURN(Database database, PostgresDatabase(location));
@@ -28,11 +27,11 @@ absl::Status ModelNotFound(const ModelKey& key) {
   std::string message = "there is no model " + convert::Quoted(key.name);
   if (key.version) absl::StrAppendFormat(&message, " of version %d", *key.version);
   if (!key.digest.empty()) message += " with digest " + convert::Quoted(key.digest);
-  return engine::WithReason(absl::NotFoundError(message), "MODEL_NOT_FOUND");
+  return WithReason(absl::NotFoundError(message), "MODEL_NOT_FOUND");
 }
 
 absl::Status TooManyModels(int64_t max_models) {
-  return engine::WithReason(
+  return WithReason(
       absl::ResourceExhaustedError(absl::StrFormat(
           "the store holds its limit of %d model versions (--max-models); delete some",
           max_models)),
@@ -40,19 +39,18 @@ absl::Status TooManyModels(int64_t max_models) {
 }
 
 absl::Status StoreUnavailable(const std::string& cause) {
-  return engine::WithReason(absl::UnavailableError("the model store is unavailable: " + cause),
-                            "STORE_UNAVAILABLE");
+  return WithReason(absl::UnavailableError("the model store is unavailable: " + cause),
+                    "STORE_UNAVAILABLE");
 }
 
 absl::Status StoreFull(const std::string& cause) {
-  return engine::WithReason(
+  return WithReason(
       absl::ResourceExhaustedError("the model store has no room, and is unchanged: " + cause),
       "STORE_FULL");
 }
 
 absl::Status StoreDamaged(const std::string& cause) {
-  return engine::WithReason(absl::DataLossError("the model store is damaged: " + cause),
-                            "STORE_DAMAGED");
+  return WithReason(absl::DataLossError("the model store is damaged: " + cause), "STORE_DAMAGED");
 }
 
 }  // namespace viterbi::registry

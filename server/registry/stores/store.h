@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "server/engine/memory_meter.h"
+#include "server/base/memory.h"
 #include "server/registry/loaded_model.h"
 #include "viterbi/v1/model_service.pb.h"
 
@@ -64,8 +64,7 @@ class Store {
 };
 
 // `location` is the value of --store. The memory store counts its content against `meter`.
-absl::StatusOr<std::unique_ptr<Store>> OpenStore(const std::string& location,
-                                                 engine::MemoryMeter* meter);
+absl::StatusOr<std::unique_ptr<Store>> OpenStore(const std::string& location, MemoryMeter* meter);
 
 // The failures that stores share.
 absl::Status ModelNotFound(const ModelKey& key);

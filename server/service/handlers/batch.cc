@@ -1,8 +1,8 @@
 #include <span>
 #include <vector>
 
-#include "server/convert/results.h"
-#include "server/jobs/dealer.h"
+#include "server/convert/reply/results.h"
+#include "server/jobs/batch_cursor.h"
 #include "server/jobs/effort.h"
 #include "server/jobs/joined_job.h"
 #include "server/service/errors.h"
@@ -18,11 +18,11 @@ using scheduler::Work;
 
 // One worker's share of a batch of separate sequences. `memory` grows with its outcomes.
 Task<> DecodeHand(Call& call, const Plan& plan, const v1::BatchDecodeRequest& request,
-                  v1::BatchDecodeResponse& response, jobs::Dealer& dealer,
-                  engine::Reservation& memory, Work& work) {
+                  v1::BatchDecodeResponse& response, jobs::BatchCursor& cursor, Reservation& memory,
+                  Work& work) {
   Pipeline pipeline(plan, call.memory());
-  jobs::Dealer::Hand hand;
-  for (int64_t index = dealer.Next(hand); index >= 0; index = dealer.Next(hand)) {
+  jobs::BatchCursor::Hand hand;
+  for (int64_t index = cursor.Next(hand); index >= 0; index = cursor.Next(hand)) {
     v1::SequenceOutcome& outcome = *response.mutable_outcomes(index);
     const v1::Sequence& sequence = request.sequences(index);
     const absl::Status status = co_await pipeline.Decode(
@@ -30,7 +30,7 @@ Task<> DecodeHand(Call& call, const Plan& plan, const v1::BatchDecodeRequest& re
     if (status.ok()) continue;
     VITERBI_CO_RETURN_IF_ERROR(co_await work.NextSlice());
     if (absl::Status counted = memory.Grow(jobs::FailureBytes(status)); !counted.ok()) {
-      dealer.Abandon();
+      cursor.Abandon();
       co_return counted;
     }
     *outcome.mutable_error() = Describe(status);
@@ -54,7 +54,7 @@ absl::Status CheckRoomForResults(Call& call, const Plan& plan,
     if (!fails_alone) total += size;
   }
   VITERBI_RETURN_IF_ERROR(convert::CheckFitsInMessage(total.wire_bytes));
-  return engine::Reservation(&call.memory()).Grow(total.memory_bytes + total.wire_bytes);
+  return Reservation(&call.memory()).Grow(total.memory_bytes + total.wire_bytes);
 }
 
 Task<> DecodeSeparate(Call& call, const Plan& plan, const v1::BatchDecodeRequest& request,
@@ -75,14 +75,14 @@ Task<> DecodeSeparate(Call& call, const Plan& plan, const v1::BatchDecodeRequest
   VITERBI_CO_RETURN_IF_ERROR(call.AdmitWork(effort));
   VITERBI_CO_RETURN_IF_ERROR(co_await call.work().NextSlice());
 
-  jobs::Dealer dealer(count, effort, call.work().pool());
-  std::vector<engine::Reservation> memory;
-  memory.reserve(dealer.hands());
-  for (int i = 0; i < dealer.hands(); ++i) memory.emplace_back(&call.memory());
+  jobs::BatchCursor cursor(count, effort, call.work().pool());
+  std::vector<Reservation> memory;
+  memory.reserve(cursor.hands());
+  for (int i = 0; i < cursor.hands(); ++i) memory.emplace_back(&call.memory());
   const Work::Part hand = [&](int index, Work& work) {
-    return DecodeHand(call, plan, request, response.message, dealer, memory[index], work);
+    return DecodeHand(call, plan, request, response.message, cursor, memory[index], work);
   };
-  VITERBI_CO_RETURN_IF_ERROR(co_await call.work().InParallel(dealer.hands(), hand));
+  VITERBI_CO_RETURN_IF_ERROR(co_await call.work().InParallel(cursor.hands(), hand));
   co_return co_await call.Reply(response.message);
 }
 
@@ -94,7 +94,7 @@ absl::Status CheckJoined(const Plan& plan, const v1::BatchDecodeRequest& request
   if (asked.n_best > 0 || asked.confidence || asked.posteriors || asked.filtered ||
       asked.log_likelihood || plan.format == v1::PATH_FORMAT_NAMES ||
       plan.format == v1::PATH_FORMAT_RUNS) {
-    return engine::WithReason(
+    return WithReason(
         absl::InvalidArgumentError("`joined` takes no option but a path_format of INDICES or "
                                    "PACKED; send `sequences` instead"),
         "BAD_OPTION");

@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
-#include "server/convert/observations.h"
-#include "server/convert/options.h"
+#include "server/convert/request/observations.h"
+#include "server/convert/request/options.h"
 #include "server/registry/registry.h"
 #include "server/service/call.h"
 
@@ -43,8 +43,8 @@ using ConstraintMessages = google::protobuf::RepeatedPtrField<v1::Constraint>;
 
 // `memory` grows with the result.
 inline scheduler::Task<absl::StatusOr<std::vector<engine::Constraint>>> ResolveConstraints(
-    const convert::CompiledModel& model, const ConstraintMessages& messages,
-    engine::Reservation& memory, scheduler::Work& work) {
+    const convert::CompiledModel& model, const ConstraintMessages& messages, Reservation& memory,
+    scheduler::Work& work) {
   // One short label may stand for every state.
   const size_t most_bytes_each = 256 + model.state_count * sizeof(engine::StateId);
   VITERBI_CO_RETURN_IF_ERROR(co_await work.Handle(messages.size() * most_bytes_each));

@@ -25,7 +25,7 @@ Task<> AskRegistry(Call& call, scheduler::WorkerPool& threads, Ask ask) {
   VITERBI_CO_RETURN_IF_ERROR(co_await call.Receive(request));
   VITERBI_CO_RETURN_IF_ERROR(call.AdmitToStore());
   VITERBI_CO_RETURN_IF_ERROR(co_await call.work().BlockOn(threads));
-  engine::Reservation reply_memory(&call.memory());
+  Reservation reply_memory(&call.memory());
   ReturnFreedMemory(call);
   const auto response = ask(request.message, reply_memory);
   ReturnFreedMemory(call);

@@ -3,7 +3,7 @@
 #include <utility>
 #include <vector>
 
-#include "server/convert/result_writer.h"
+#include "server/convert/reply/result_writer.h"
 #include "server/jobs/sequence_job.h"
 
 namespace viterbi::service {
@@ -12,7 +12,7 @@ using scheduler::RunInSlices;
 
 scheduler::Task<> Pipeline::Decode(const v1::Observations& observations,
                                    const ConstraintMessages& constraints, v1::DecodeResult& result,
-                                   engine::Reservation& memory, scheduler::Work& work) {
+                                   Reservation& memory, scheduler::Work& work) {
   VITERBI_CO_RETURN_IF_ERROR(reader_.Start(observations));
   // Gauge and writing a short sequence take less time than asking for a turn does.
   VITERBI_CO_ASSIGN_OR_RETURN(const bool read, reader_.Advance());
@@ -21,13 +21,13 @@ scheduler::Task<> Pipeline::Decode(const v1::Observations& observations,
   // Held through the decode, so that no work is done for a reply that cannot be given.
   const convert::ReplySize least =
       convert::LeastSizeOfResult(plan_.model, plan_.format, plan_.options, reader_.view().steps);
-  engine::Reservation room_for_reply(&meter_);
+  Reservation room_for_reply(&meter_);
   if (least.memory_bytes > scheduler::Work::kSliceBytes) {
     VITERBI_CO_RETURN_IF_ERROR(convert::CheckFitsInMessage(least.wire_bytes));
     VITERBI_CO_RETURN_IF_ERROR(room_for_reply.Grow(least.memory_bytes));
   }
 
-  engine::Reservation constraint_memory(&meter_);
+  Reservation constraint_memory(&meter_);
   std::vector<engine::Constraint> resolved;
   if (!constraints.empty()) {
     VITERBI_CO_ASSIGN_OR_RETURN(

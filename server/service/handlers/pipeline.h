@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-#include "server/convert/observations.h"
-#include "server/convert/options.h"
+#include "server/convert/request/observations.h"
+#include "server/convert/request/options.h"
 #include "server/engine/sequence_decoder.h"
 #include "server/service/call.h"
 #include "server/service/handlers/common.h"
@@ -21,7 +21,7 @@ struct Plan {
 // Takes sequences from message to message, one after another, with no allocation for short ones.
 class Pipeline {
  public:
-  Pipeline(const Plan& plan, engine::MemoryMeter& meter)
+  Pipeline(const Plan& plan, MemoryMeter& meter)
       : plan_(plan),
         meter_(meter),
         reader_(plan.model, &meter),
@@ -30,14 +30,14 @@ class Pipeline {
   // `memory` grows with `result`.
   scheduler::Task<> Decode(const v1::Observations& observations,
                            const ConstraintMessages& constraints, v1::DecodeResult& result,
-                           engine::Reservation& memory, scheduler::Work& work);
+                           Reservation& memory, scheduler::Work& work);
 
   // In all that it has decoded.
   int64_t steps() const { return steps_; }
 
  private:
   const Plan& plan_;
-  engine::MemoryMeter& meter_;
+  MemoryMeter& meter_;
   convert::ObservationReader reader_;
   engine::SequenceDecoder decoder_;
   int64_t steps_ = 0;

@@ -95,7 +95,7 @@ Task<> HandleHealthCheck(Call& call) {
   VITERBI_CO_RETURN_IF_ERROR(co_await call.Receive(request));
   const HealthCheckResponse response = HealthOf(call.state(), request.message.service());
   if (response.status() == HealthCheckResponse::SERVICE_UNKNOWN) {
-    co_return engine::WithReason(
+    co_return WithReason(
         absl::NotFoundError("no service is named " + convert::Quoted(request.message.service())),
         "UNKNOWN_SERVICE");
   }

@@ -2,10 +2,10 @@
 #include <optional>
 #include <utility>
 
-#include "server/convert/checkpoint.h"
-#include "server/convert/observations.h"
-#include "server/convert/options.h"
-#include "server/convert/update_writer.h"
+#include "server/convert/reply/update_writer.h"
+#include "server/convert/request/checkpoint.h"
+#include "server/convert/request/observations.h"
+#include "server/convert/request/options.h"
 #include "server/jobs/effort.h"
 #include "server/jobs/stream_job.h"
 #include "server/service/call.h"
@@ -72,7 +72,7 @@ Task<> Stream::Configure(const v1::StreamConfig& config) {
 
 Task<> Stream::Constrain(const ConstraintMessages& messages) {
   if (messages.empty()) co_return absl::OkStatus();
-  engine::Reservation memory(&call_.memory());
+  Reservation memory(&call_.memory());
   VITERBI_CO_ASSIGN_OR_RETURN(
       auto constraints,
       co_await ResolveConstraints(model_->compiled, messages, memory, call_.work()));
@@ -134,7 +134,7 @@ Task<> Stream::SendUpdate(Ending ending) {
   engine::StreamDecoder& decoder = job_.decoder();
   const size_t update_bytes = decoder.update_bytes();
   convert::UpdateWriter writer(model_->compiled, format_, decoder.TakeUpdate());
-  engine::Reservation memory(&call_.memory());
+  Reservation memory(&call_.memory());
   VITERBI_CO_RETURN_IF_ERROR(memory.Resize(update_bytes));
 
   const bool checkpoint = resumable_ && ending == Ending::kChunk;

@@ -72,8 +72,7 @@ class Reactor final : public grpc::ServerGenericBidiReactor,
     Event event;
   };
 
-  Task<absl::StatusOr<bool>> ReceiveInto(MessageLite& message,
-                                         engine::Reservation& memory) override;
+  Task<absl::StatusOr<bool>> ReceiveInto(MessageLite& message, Reservation& memory) override;
   bool Sleep(Event event, std::coroutine_handle<> handler);
   void Wake(Event event, std::unique_lock<std::mutex>& lock);
   void RecordTimes();
@@ -89,11 +88,11 @@ class Reactor final : public grpc::ServerGenericBidiReactor,
 
   // These are gRPC's during a read or a write, and otherwise the handler's.
   grpc::ByteBuffer incoming_;
-  engine::Reservation incoming_memory_{meter()};
+  Reservation incoming_memory_{meter()};
   // False at the end of the input.
   absl::StatusOr<bool> arrived_;
   grpc::ByteBuffer outgoing_;
-  engine::Reservation outgoing_memory_{meter()};
+  Reservation outgoing_memory_{meter()};
 
   // The handler's own.
   bool read_started_ = false;
@@ -157,7 +156,7 @@ void Reactor::OnReadDone(bool ok) {
   Wake(Event::kMessage, lock);
 }
 
-Task<absl::StatusOr<bool>> Reactor::ReceiveInto(MessageLite& message, engine::Reservation& memory) {
+Task<absl::StatusOr<bool>> Reactor::ReceiveInto(MessageLite& message, Reservation& memory) {
   RecordTimes();
   ReadAhead();
   VITERBI_CO_RETURN_IF_ERROR(co_await Wait(*this, Event::kMessage));
@@ -183,10 +182,10 @@ Task<> Reactor::Reply(const MessageLite& message) {
 
 Task<> Reactor::Send(const MessageLite& message) {
   grpc::ByteBuffer bytes;
-  engine::Reservation memory(meter());
+  Reservation memory(meter());
   VITERBI_CO_RETURN_IF_ERROR(Serialize(message, bytes, memory));
   // While this waits it reads nothing, so the client may fill its window.
-  engine::Reservation window(meter());
+  Reservation window(meter());
   if (activity().reply_unread_since) VITERBI_CO_RETURN_IF_ERROR(window.Resize(kWindowBytes));
   VITERBI_CO_RETURN_IF_ERROR(co_await Wait(*this, Event::kWritten));
   outgoing_.Swap(&bytes);

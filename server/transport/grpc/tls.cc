@@ -11,7 +11,7 @@
 #include <tuple>
 #include <utility>
 
-#include "server/engine/errors.h"
+#include "server/base/status.h"
 #include "server/service/files.h"
 #include "server/service/telemetry/log.h"
 

@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "server/convert/results.h"
+#include "server/convert/reply/results.h"
 #include "server/service/unknown_fields.h"
 
 namespace viterbi::grpc_transport {
@@ -57,7 +57,7 @@ class SliceReader final : public google::protobuf::io::ZeroCopyInputStream {
 }  // namespace
 
 absl::Status Parse(grpc::ByteBuffer& bytes, google::protobuf::MessageLite& message,
-                   engine::Reservation& memory, const scheduler::Work& work) {
+                   Reservation& memory, const scheduler::Work& work) {
   const size_t size = bytes.Length();
   const google::protobuf::Arena& arena = *message.GetArena();
   const auto& type = *static_cast<google::protobuf::Message&>(message).GetDescriptor();
@@ -87,7 +87,7 @@ absl::Status Parse(grpc::ByteBuffer& bytes, google::protobuf::MessageLite& messa
 }
 
 absl::Status Serialize(const google::protobuf::MessageLite& message, grpc::ByteBuffer& bytes,
-                       engine::Reservation& memory) {
+                       Reservation& memory) {
   const size_t size = message.ByteSizeLong();
   VITERBI_RETURN_IF_ERROR(convert::CheckFitsInMessage(size));
   VITERBI_RETURN_IF_ERROR(memory.Resize(size));

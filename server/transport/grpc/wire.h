@@ -4,7 +4,7 @@
 #include <grpcpp/support/byte_buffer.h>
 
 #include "absl/status/statusor.h"
-#include "server/engine/reservation.h"
+#include "server/base/memory.h"
 #include "server/scheduler/work.h"
 
 // Between gRPC's bytes and messages, within the memory budget.
@@ -15,10 +15,10 @@ namespace viterbi::grpc_transport {
 // early if `memory` is refused or `work` is stopped. INVALID_ARGUMENT if the bytes are malformed,
 // or if a viterbi.v1 message has a field that the server does not know.
 absl::Status Parse(grpc::ByteBuffer& bytes, google::protobuf::MessageLite& message,
-                   engine::Reservation& memory, const scheduler::Work& work);
+                   Reservation& memory, const scheduler::Work& work);
 
 // `memory` is set to the result's size.
 absl::Status Serialize(const google::protobuf::MessageLite& message, grpc::ByteBuffer& bytes,
-                       engine::Reservation& memory);
+                       Reservation& memory);
 
 }  // namespace viterbi::grpc_transport

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <memory>
 
-#include "server/engine/errors.h"
+#include "server/base/status.h"
 #include "server/engine/sequence_decoder.h"
 #include "server/engine/stream_decoder.h"
 

@@ -13,14 +13,14 @@
 #include <string>
 #include <vector>
 
-#include "server/engine/emitters/bernoulli.h"
-#include "server/engine/emitters/categorical.h"
-#include "server/engine/emitters/exponential.h"
-#include "server/engine/emitters/gamma.h"
-#include "server/engine/emitters/gaussian.h"
-#include "server/engine/emitters/multinomial.h"
-#include "server/engine/emitters/poisson.h"
-#include "server/engine/emitters/scores.h"
+#include "server/engine/emissions/families/bernoulli.h"
+#include "server/engine/emissions/families/categorical.h"
+#include "server/engine/emissions/families/exponential.h"
+#include "server/engine/emissions/families/gamma.h"
+#include "server/engine/emissions/families/gaussian.h"
+#include "server/engine/emissions/families/multinomial.h"
+#include "server/engine/emissions/families/poisson.h"
+#include "server/engine/emissions/families/scores.h"
 #include "tests/bench/engine/drive.h"
 #include "tests/bench/engine/plain_kernel.h"
 

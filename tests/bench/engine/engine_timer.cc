@@ -9,11 +9,10 @@
 #include <vector>
 
 #include "absl/strings/numbers.h"
-#include "server/convert/model.h"
-#include "server/convert/model_file.h"
-#include "server/convert/observations.h"
-#include "server/engine/abreast.h"
-#include "server/engine/length_groups.h"
+#include "server/convert/model/model.h"
+#include "server/convert/model/model_file.h"
+#include "server/convert/request/observations.h"
+#include "server/engine/parallel/lane_batch.h"
 #include "tests/bench/engine/drive.h"
 #include "tests/bench/timer.h"
 
@@ -52,13 +51,13 @@ absl::StatusOr<std::vector<double>> DecodeAll(const std::shared_ptr<const engine
   const engine::SequenceOptions& options = flags.options;
   const bool plain =
       flags.chunk_steps == 0 && options.n_best == 0 && !options.posteriors && !options.confidence;
-  const engine::LengthGroups groups(lengths, plain ? engine::Abreast::MaxSteps(*model) : 0);
+  const engine::LengthGroups groups(lengths, plain ? engine::LaneBatch::MaxSteps(*model) : 0);
   std::vector<int64_t> first_steps(lengths.size());
   std::exclusive_scan(lengths.begin(), lengths.end(), first_steps.begin(), int64_t{0});
   std::vector<engine::StateId> states(groups.size() < std::ssize(lengths) ? joined.steps : 0);
   std::vector<double> scores(lengths.size());
 
-  engine::Abreast abreast(*model, {joined, lengths, first_steps, states, scores}, nullptr);
+  engine::LaneBatch abreast(*model, {joined, lengths, first_steps, states, scores}, nullptr);
   engine::SequenceDecoder decoder(model, options);
   for (int64_t group = 0; group < groups.size(); ++group) {
     if (abreast.Decode(groups[group])) continue;
@@ -75,7 +74,7 @@ absl::StatusOr<std::vector<double>> DecodeAll(const std::shared_ptr<const engine
 absl::Status Time(const std::string& folder, const Flags& flags) {
   std::ostringstream text;
   text << std::ifstream(folder + "/model.json").rdbuf();
-  engine::Reservation unlimited;
+  Reservation unlimited;
   VITERBI_ASSIGN_OR_RETURN(const v1::Model message, convert::ParseModelFile(text.str(), unlimited));
   VITERBI_ASSIGN_OR_RETURN(const convert::CompiledModel model, convert::Compile(message));
   v1::GetModelResponse described;

@@ -7,7 +7,7 @@
 #define HWY_TARGET_INCLUDE "tests/bench/engine/plain_kernel.cc"
 #include "hwy/foreach_target.h"
 // These must follow foreach_target.h.
-#include "server/engine/simd-inl.h"
+#include "server/engine/numeric/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace viterbi::engine::HWY_NAMESPACE {

@@ -1,0 +1,1 @@
+viterbi_library(viterbi_base PUBLIC absl::status absl::statusor PRIVATE absl::cord)

@@ -1,0 +1,147 @@
+#include "server/convert/model/model.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "server/convert/arrays.h"
+#include "server/convert/model/emissions.h"
+#include "server/convert/model/fields.h"
+#include "server/convert/model/parameters.h"
+#include "server/convert/model/transitions.h"
+#include "server/convert/status.h"
+#include "server/engine/numeric/aligned.h"
+
+namespace viterbi::convert {
+namespace {
+
+// A path repeats a name at every step, and at least one step must fit in a stream's reply.
+constexpr size_t kMaxStateNameBytes = 4096;
+
+// A newer client's field would otherwise be dropped in silence.
+absl::Status CheckNoUnknownFields(const Message& message, const std::string& path) {
+  const auto& unknown = message.GetReflection()->GetUnknownFields(message);
+  if (!unknown.empty()) {
+    return BadModel(absl::StrFormat("%s has an unknown field, number %d; is the server older?",
+                                    path, unknown.field(0).number()));
+  }
+  for (const Field* field : GivenFields(message)) {
+    if (field->message_type() == nullptr) continue;
+    VITERBI_RETURN_IF_ERROR(
+        CheckNoUnknownFields(GroupIn(message, *field), absl::StrCat(path, ".", field->name())));
+  }
+  return absl::OkStatus();
+}
+
+size_t CountNumbers(const Message& message) {
+  size_t count = 0;
+  for (const Field* field : GivenFields(message)) {
+    if (KindOf(*field) == FieldKind::kArray) count += SizeOf(ArrayIn(message, *field));
+    if (KindOf(*field) == FieldKind::kGroup) count += CountNumbers(GroupIn(message, *field));
+  }
+  return count;
+}
+
+// Taken before the emitter is built. It holds a categorical table as it is. A formula keeps up to
+// twice its parameters, for states padded to whole vectors.
+size_t MostEmitterBytes(const v1::Model& model, int states) {
+  const Field* field = v1::Model::descriptor()->FindFieldByNumber(model.emission_case());
+  if (field == nullptr) return 0;
+  const size_t per_state = CountNumbers(GroupIn(model, *field)) / states + 1;
+  const size_t copies = model.has_categorical() ? states + 1 : size_t{2} * engine::Padded(states);
+  return copies * per_state * sizeof(double);
+}
+
+size_t NameBytes(const v1::Model& model) {
+  return BytesOf(model.states()) + 2 * BytesOf(model.labels()) + BytesOf(model.features()) +
+         BytesOf(model.categorical().symbols()) + BytesOf(model.categorical().missing_symbols());
+}
+
+absl::Status CheckStateNames(const char* field, const Names& names, CompiledModel& compiled) {
+  VITERBI_RETURN_IF_ERROR(CheckCount(field, names, compiled.state_count, "state"));
+  for (int i = 0; i < names.size(); ++i) {
+    if (names[i].size() > kMaxStateNameBytes) {
+      return BadModel(absl::StrFormat("%s[%d] has %d bytes, and the limit is %d", field, i,
+                                      names[i].size(), kMaxStateNameBytes));
+    }
+    compiled.longest_name_bytes = std::max(compiled.longest_name_bytes, names[i].size());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadStateNames(const v1::Model& model, CompiledModel& compiled) {
+  compiled.longest_name_bytes = std::to_string(compiled.state_count - 1).size();
+  VITERBI_RETURN_IF_ERROR(CheckStateNames("states", model.states(), compiled));
+  VITERBI_RETURN_IF_ERROR(CheckStateNames("labels", model.labels(), compiled));
+  compiled.states = NameTable(model.states_size());
+  VITERBI_RETURN_IF_ERROR(AddUnique("states", model.states(), compiled.states));
+
+  compiled.labels = NameTable(model.labels_size());
+  for (int state = 0; state < model.labels_size(); ++state) {
+    const int32_t label = compiled.labels.Add(model.labels(state));
+    compiled.label_of_state.push_back(label);
+    compiled.states_of_label.resize(compiled.labels.size());
+    compiled.states_of_label[label].push_back(state);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Parameter> ReadLogInitial(const v1::Model& model, ParameterReader& reader) {
+  VITERBI_ASSIGN_OR_RETURN(
+      Parameter weights,
+      reader.ReadEither({"initial", model.has_initial()}, model.initial(),
+                        {"log_initial", model.has_log_initial()}, model.log_initial(), "K"));
+  VITERBI_RETURN_IF_ERROR(
+      reader.CheckSums(weights, reader.length('K'), "it holds each state's chance of being first"));
+  VITERBI_RETURN_IF_ERROR(reader.TakeLogs(weights));
+  return weights;
+}
+
+absl::StatusOr<Parameter> ReadLogFinal(const v1::Model& model, ParameterReader& reader) {
+  if (!model.has_final() && !model.has_log_final()) return Parameter();
+  VITERBI_ASSIGN_OR_RETURN(
+      Parameter weights,
+      reader.ReadEither({"final", model.has_final()}, model.final(),
+                        {"log_final", model.has_log_final()}, model.log_final(), "K"));
+  VITERBI_RETURN_IF_ERROR(reader.TakeLogs(weights));
+  return weights;
+}
+
+}  // namespace
+
+absl::StatusOr<CompiledModel> Compile(const v1::Model& model, const ModelLimits& limits,
+                                      MemoryMeter* meter) {
+  VITERBI_RETURN_IF_ERROR(CheckNoUnknownFields(model, "model"));
+  Reservation scratch(meter);
+  ParameterReader reader(model, limits, scratch);
+  VITERBI_ASSIGN_OR_RETURN(const Parameter log_initial, ReadLogInitial(model, reader));
+  VITERBI_ASSIGN_OR_RETURN(const Parameter log_final, ReadLogFinal(model, reader));
+
+  CompiledModel compiled;
+  compiled.state_count = reader.length('K');
+  compiled.memory = Reservation(meter);
+  // The rest is the model's description, its place in the registry and the table of characters.
+  const size_t own_bytes = NameBytes(model) + sizeof(CompiledModel) + 1024;
+  const size_t end_weight_bytes = 2 * sizeof(double) * engine::Padded(compiled.state_count);
+  VITERBI_RETURN_IF_ERROR(compiled.memory.Resize(own_bytes + end_weight_bytes));
+
+  VITERBI_RETURN_IF_ERROR(ReadStateNames(model, compiled));
+  VITERBI_ASSIGN_OR_RETURN(auto transitions, CompileTransitions(model, log_final.values, reader));
+  VITERBI_RETURN_IF_ERROR(scratch.Grow(MostEmitterBytes(model, compiled.state_count)));
+  VITERBI_ASSIGN_OR_RETURN(Emission emission, CompileEmission(model, reader));
+  compiled.emission = v1::Model::descriptor()->FindFieldByNumber(model.emission_case())->name();
+  compiled.column_count = emission.column_count;
+  compiled.vocabulary = std::move(emission.vocabulary);
+  VITERBI_RETURN_IF_ERROR(
+      CheckCount("features", model.features(), compiled.column_count, "column of an observation"));
+  compiled.features = NameTable(model.features_size());
+  VITERBI_RETURN_IF_ERROR(AddUnique("features", model.features(), compiled.features));
+
+  compiled.engine = std::make_shared<const engine::Model>(
+      log_initial.values, log_final.values, std::move(transitions), std::move(emission.emitter));
+  scratch.ShrinkTo(0);
+  VITERBI_RETURN_IF_ERROR(compiled.memory.Resize(own_bytes + compiled.engine->bytes()));
+  return compiled;
+}
+
+}  // namespace viterbi::convert

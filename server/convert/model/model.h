@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "server/base/memory.h"
+#include "server/convert/model/name_table.h"
+#include "server/engine/model.h"
+#include "server/engine/numeric/types.h"
+#include "viterbi/v1/model.pb.h"
+
+namespace viterbi::convert {
+
+// How a categorical model reads names.
+struct Vocabulary {
+  // Cast to an unsigned type, this is the largest value, which the engine reads as missing.
+  static constexpr int32_t kMissing = -1;
+  static constexpr int32_t kRefused = -2;
+
+  // The symbol's index, kMissing or kRefused.
+  int32_t Find(std::string_view token) const {
+    const int32_t index = tokens.Find(token);
+    if (index == NameTable::kAbsent) return unknown;
+    return index < named_count ? index : kMissing;
+  }
+
+  // V, or 0 if the model is not categorical.
+  int32_t symbol_count = 0;
+  // V, or 0 if the symbols have no names.
+  int32_t named_count = 0;
+  // `symbols`, then `missing_symbols`.
+  NameTable tokens;
+  int32_t unknown = kRefused;
+  // Find's answer for each ASCII character.
+  std::vector<int32_t> ascii;
+};
+
+// A checked model: the engine's form, and the names that requests and replies use. Immutable once
+// compiled, so any number of threads may share it.
+struct CompiledModel {
+  // Counts all of this against the meter, so keep the whole for as long as `engine` is in use.
+  Reservation memory;
+  std::shared_ptr<const engine::Model> engine;
+  int32_t state_count = 0;
+  // The numbers in one observation.
+  int32_t column_count = 0;
+  // The emission field's name.
+  std::string emission;
+
+  // Each is empty if the model gives none.
+  NameTable states;
+  NameTable features;
+  // The distinct labels, each state's index among them, and each one's states.
+  NameTable labels;
+  std::vector<int32_t> label_of_state;
+  std::vector<std::vector<engine::StateId>> states_of_label;
+  Vocabulary vocabulary;
+  // The longest text that a path can hold for one state, as a name or as a label.
+  size_t longest_name_bytes = 0;
+};
+
+struct ModelLimits {
+  // --max-states.
+  int32_t max_states = 4'000'000;
+};
+
+// Checks every rule and compiles. Asks `meter`, which may be null and must outlive the result,
+// before anything large is allocated. INVALID_ARGUMENT (BAD_MODEL) names the field, index and
+// value; RESOURCE_EXHAUSTED is TOO_MANY_STATES or the meter's refusal.
+absl::StatusOr<CompiledModel> Compile(const v1::Model& model, const ModelLimits& limits = {},
+                                      MemoryMeter* meter = nullptr);
+
+}  // namespace viterbi::convert

@@ -1,0 +1,191 @@
+#include "server/convert/request/observations.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "absl/strings/str_format.h"
+#include "server/convert/arrays.h"
+#include "server/convert/request/observed_values.h"
+#include "server/convert/status.h"
+
+namespace viterbi::convert {
+namespace {
+
+using engine::ElementType;
+
+// What one Advance reads. A character outside ASCII costs about as much as a token.
+constexpr size_t kTokensPerSlice = 4096;
+constexpr size_t kBytesPerSlice = size_t{1} << 17;
+constexpr int kLengthsPerSlice = 1 << 16;
+
+// A failed sequence's status and its entry in the map.
+constexpr size_t kFailureBytes = 512;
+
+// The largest value of the type stays free, to mean missing.
+ElementType IndexType(int32_t symbol_count) {
+  if (symbol_count <= std::numeric_limits<uint8_t>::max()) return ElementType::kUint8;
+  if (symbol_count <= std::numeric_limits<uint16_t>::max()) return ElementType::kUint16;
+  return ElementType::kUint32;
+}
+
+}  // namespace
+
+absl::Status ObservationReader::Start(const v1::Observations& observations, int64_t first_step) {
+  view_ = {.columns = model_.column_count};
+  first_step_ = first_step;
+  names_ = nullptr;
+  name_count_ = names_read_ = 0;
+  joined_ = {};
+  if (!failures_.empty()) {
+    failures_.clear();
+    VITERBI_RETURN_IF_ERROR(memory_.Resize(index_bytes_));
+  }
+  if (observations.has_values()) {
+    VITERBI_ASSIGN_OR_RETURN(view_, ViewOfValues(model_, observations, column_map_));
+    return absl::OkStatus();
+  }
+  return ElementCount(observations) > 0 ? StartNames(observations) : absl::OkStatus();
+}
+
+absl::Status ObservationReader::StartJoined(const v1::JoinedSequences& joined) {
+  VITERBI_RETURN_IF_ERROR(Start(joined.observations()));
+  joined_.message = &joined;
+  return absl::OkStatus();
+}
+
+absl::Status ObservationReader::StartNames(const v1::Observations& observations) {
+  const char* const field = observations.has_text() ? "text" : "tokens";
+  if (model_.vocabulary.symbol_count == 0) {
+    return BadObservations(
+        absl::StrFormat("a %s model takes observations.values, not %s", model_.emission, field));
+  }
+  if (model_.vocabulary.named_count == 0) {
+    return BadObservations(absl::StrFormat(
+        "the model has no categorical.symbols to match the %s to; send symbol indices as values",
+        field));
+  }
+  if (!observations.features().empty() || !observations.missing_features().empty()) {
+    return BadObservations(
+        absl::StrFormat("features and missing_features go with values, not with %s", field));
+  }
+  view_.type = IndexType(model_.vocabulary.symbol_count);
+  view_.largest_is_missing = model_.vocabulary.tokens.size() > model_.vocabulary.named_count;
+  const size_t count = ElementCount(observations);
+  const size_t bytes = count * engine::ElementBytes(view_.type);
+  // An idle stream should not keep the memory of one long chunk.
+  if (bytes > index_bytes_ || index_bytes_ > std::max(2 * bytes, kBytesPerSlice)) {
+    indices_.reset();
+    index_bytes_ = 0;
+    VITERBI_RETURN_IF_ERROR(memory_.Resize(bytes));
+    indices_ = std::make_unique_for_overwrite<std::byte[]>(bytes);
+    index_bytes_ = bytes;
+  }
+  view_.data = indices_.get();
+  names_ = &observations;
+  name_count_ = count;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<bool> ObservationReader::Advance() {
+  if (joined_.message != nullptr) {
+    VITERBI_ASSIGN_OR_RETURN(const bool summed, SumLengths());
+    if (!summed) return false;
+  }
+  if (names_read_ < name_count_) {
+    const auto read = [&]<typename Index>(Index /*type*/) {
+      return names_->has_text() ? ReadText<Index>() : ReadTokens<Index>();
+    };
+    VITERBI_RETURN_IF_ERROR(view_.type == ElementType::kUint8    ? read(uint8_t{})
+                            : view_.type == ElementType::kUint16 ? read(uint16_t{})
+                                                                 : read(uint32_t{}));
+    if (names_read_ < name_count_) return false;
+  }
+  if (joined_.message != nullptr && joined_.length_sum != view_.steps) {
+    return BadObservations(
+        absl::StrFormat("joined.lengths sum to %d, but the observations have %d steps",
+                        joined_.length_sum, view_.steps));
+  }
+  return true;
+}
+
+absl::StatusOr<bool> ObservationReader::SumLengths() {
+  const auto& lengths = joined_.message->lengths();
+  int& next = joined_.lengths_summed;
+  for (const int end = next + std::min(lengths.size() - next, kLengthsPerSlice); next < end;
+       ++next) {
+    if (lengths[next] < 0 ||
+        __builtin_add_overflow(joined_.length_sum, lengths[next], &joined_.length_sum)) {
+      return BadObservations(absl::StrFormat(
+          "joined.lengths[%d] is %d, which cannot be a number of steps", next, lengths[next]));
+    }
+  }
+  return next == lengths.size();
+}
+
+template <typename Index>
+absl::Status ObservationReader::ReadTokens() {
+  auto* const indices = reinterpret_cast<Index*>(indices_.get());
+  const auto& tokens = names_->tokens().values();
+  const size_t end = std::min(name_count_, names_read_ + kTokensPerSlice);
+  for (size_t step = names_read_; step < end; ++step) {
+    const int32_t symbol = model_.vocabulary.Find(tokens[step]);
+    if (symbol == Vocabulary::kRefused) VITERBI_RETURN_IF_ERROR(Refuse(tokens[step], step));
+    indices[step] = static_cast<Index>(symbol);
+  }
+  view_.steps = names_read_ = end;
+  return absl::OkStatus();
+}
+
+template <typename Index>
+absl::Status ObservationReader::ReadText() {
+  auto* const indices = reinterpret_cast<Index*>(indices_.get());
+  const int32_t* const ascii = model_.vocabulary.ascii.data();
+  const std::string_view text = names_->text();
+  size_t position = names_read_;
+  int64_t step = view_.steps;
+  const size_t end = std::min(text.size(), position + kBytesPerSlice);
+  for (size_t lookups = 0; position < end && lookups < kTokensPerSlice; ++step) {
+    const auto byte = static_cast<unsigned char>(text[position]);
+    int32_t symbol = byte < 0x80 ? ascii[byte] : Vocabulary::kRefused;
+    size_t bytes = 1;
+    if (symbol == Vocabulary::kRefused) [[unlikely]] {
+      ++lookups;
+      bytes = std::max<size_t>(CharacterBytes(text.substr(position)), 1);
+      const std::string_view character = text.substr(position, bytes);
+      symbol = model_.vocabulary.Find(character);
+      if (symbol == Vocabulary::kRefused) VITERBI_RETURN_IF_ERROR(Refuse(character, step));
+    }
+    indices[step] = static_cast<Index>(symbol);
+    position += bytes;
+  }
+  names_read_ = position;
+  view_.steps = step;
+  return absl::OkStatus();
+}
+
+absl::Status ObservationReader::Refuse(std::string_view token, int64_t step) {
+  const auto failure = [&](int64_t own_step) {
+    return BadObservations(
+        absl::StrFormat("step %d: %s is not one of the model's symbols; give the model an "
+                        "unknown_symbol or missing_symbols to accept it",
+                        own_step, Quoted(token)),
+        own_step);
+  };
+  if (joined_.message == nullptr) return failure(first_step_ + step);
+  // Advance reports lengths that fall short.
+  if (step >= joined_.length_sum) return absl::OkStatus();
+  while (step >= joined_.sequence_start + joined_.message->lengths(joined_.sequence)) {
+    joined_.sequence_start += joined_.message->lengths(joined_.sequence++);
+  }
+  if (failures_.contains(joined_.sequence)) return absl::OkStatus();
+  VITERBI_RETURN_IF_ERROR(memory_.Grow(kFailureBytes));
+  failures_.emplace(joined_.sequence, failure(step - joined_.sequence_start));
+  return absl::OkStatus();
+}
+
+int64_t ElementCount(const v1::Observations& observations) {
+  if (observations.has_values()) return SizeOf(observations.values());
+  return observations.tokens().values_size() + std::ssize(observations.text());
+}
+
+}  // namespace viterbi::convert

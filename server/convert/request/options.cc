@@ -1,0 +1,133 @@
+#include "server/convert/request/options.h"
+
+#include <limits>
+#include <span>
+
+#include "absl/strings/str_format.h"
+#include "server/convert/status.h"
+
+namespace viterbi::convert {
+namespace {
+
+// With `filtered` a checkpoint has a float64 per state, and shares a 4 MiB reply with kReplyBytes.
+constexpr int32_t kMaxStatesInCheckpoint = 360'000;
+
+absl::Status BadOption(const std::string& message) {
+  return WithReason(absl::InvalidArgumentError(message), "BAD_OPTION");
+}
+
+absl::Status CheckFormat(v1::PathFormat format) {
+  if (v1::PathFormat_IsValid(format)) return absl::OkStatus();
+  return BadOption(absl::StrFormat("path_format is %d, which is no PathFormat", format));
+}
+
+// The states that a name stands for: its own, or else those with that label. Empty if there are
+// none.
+std::span<const engine::StateId> StatesNamed(const CompiledModel& model, const std::string& name,
+                                             engine::StateId& own) {
+  own = model.states.Find(name);
+  if (own != NameTable::kAbsent) return {&own, 1};
+  const int32_t label = model.labels.Find(name);
+  if (label == NameTable::kAbsent) return {};
+  return model.states_of_label[label];
+}
+
+// Returns how many states it lists.
+absl::StatusOr<size_t> CheckConstraint(const CompiledModel& model, const v1::Constraint& message,
+                                       int index) {
+  const int64_t first = message.first_step();
+  const auto refuse = [&](const std::string& cause) {
+    return WithReason(absl::InvalidArgumentError(
+                          absl::StrFormat("constraints[%d], at step %d: %s", index, first, cause)),
+                      "BAD_CONSTRAINT", first);
+  };
+  if (first < 0 || first == std::numeric_limits<int64_t>::max()) {
+    return refuse("there is no such step; steps count from 0");
+  }
+  if (message.has_end_step() && message.end_step() <= first) {
+    return refuse(
+        absl::StrFormat("end_step is %d, but must be one past the last step", message.end_step()));
+  }
+  if (message.states().empty() && message.names().empty()) {
+    return refuse("no state is allowed; give states or names");
+  }
+
+  for (const int32_t state : message.states()) {
+    if (state >= 0 && state < model.state_count) continue;
+    return refuse(absl::StrFormat("there is no state %d; the model's are 0 to %d", state,
+                                  model.state_count - 1));
+  }
+  size_t count = message.states_size();
+  for (engine::StateId own = 0; const std::string& name : message.names()) {
+    const size_t named = StatesNamed(model, name, own).size();
+    if (named == 0) return refuse("the model has no state or label " + Quoted(name));
+    count += named;
+  }
+  return count;
+}
+
+engine::Constraint ToConstraint(const CompiledModel& model, const v1::Constraint& message,
+                                size_t states) {
+  const int64_t first = message.first_step();
+  engine::Constraint constraint{{first, message.has_end_step() ? message.end_step() : first + 1},
+                                {}};
+  constraint.states.reserve(states);
+  constraint.states.assign(message.states().begin(), message.states().end());
+  for (engine::StateId own = 0; const std::string& name : message.names()) {
+    const auto named = StatesNamed(model, name, own);
+    constraint.states.insert(constraint.states.end(), named.begin(), named.end());
+  }
+  return constraint;
+}
+
+}  // namespace
+
+absl::StatusOr<engine::SequenceOptions> ToSequenceOptions(const v1::DecodeOptions& options) {
+  VITERBI_RETURN_IF_ERROR(CheckFormat(options.path_format()));
+  if (options.n_best() < 0 || options.n_best() > engine::kMaxBestPaths) {
+    return BadOption(absl::StrFormat("n_best is %d, but must be 0 to %d", options.n_best(),
+                                     engine::kMaxBestPaths));
+  }
+  return engine::SequenceOptions{.n_best = options.n_best(),
+                                 .confidence = options.confidence(),
+                                 .posteriors = options.posteriors(),
+                                 .filtered = options.filtered(),
+                                 .log_likelihood = options.log_likelihood()};
+}
+
+absl::StatusOr<engine::StreamOptions> ToStreamOptions(const CompiledModel& model,
+                                                      const v1::StreamConfig& config) {
+  VITERBI_RETURN_IF_ERROR(CheckFormat(config.path_format()));
+  if (config.max_lag() < 0) {
+    return BadOption(absl::StrFormat("max_lag is %d, but must not be negative", config.max_lag()));
+  }
+  if (config.resumable() && config.filtered() && model.state_count > kMaxStatesInCheckpoint) {
+    return BadOption(absl::StrFormat(
+        "resumable and filtered combine for at most %d states, and the model has %d",
+        kMaxStatesInCheckpoint, model.state_count));
+  }
+  engine::StreamOptions options{.provisional = config.provisional(), .filtered = config.filtered()};
+  if (config.has_max_lag()) options.max_lag_steps = config.max_lag();
+  return options;
+}
+
+absl::StatusOr<std::vector<engine::Constraint>> ToConstraints(
+    const CompiledModel& model, const google::protobuf::RepeatedPtrField<v1::Constraint>& messages,
+    Reservation& memory) {
+  constexpr size_t kSmallestAllocation = 32;
+  std::vector<size_t> states(messages.size());
+  size_t bytes = 0;
+  for (int i = 0; i < messages.size(); ++i) {
+    VITERBI_ASSIGN_OR_RETURN(states[i], CheckConstraint(model, messages[i], i));
+    bytes += sizeof(engine::Constraint) + kSmallestAllocation + states[i] * sizeof(engine::StateId);
+  }
+  VITERBI_RETURN_IF_ERROR(memory.Grow(bytes));
+  std::vector<engine::Constraint> constraints;
+  constraints.reserve(messages.size());
+  for (int i = 0; i < messages.size(); ++i) {
+    constraints.push_back(ToConstraint(model, messages[i], states[i]));
+  }
+  return constraints;
+}
+
+}  // namespace viterbi::convert

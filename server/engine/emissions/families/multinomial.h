@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "server/engine/emissions/emitter.h"
+
+namespace viterbi::engine {
+
+// `probabilities` is states × columns: the chances of each outcome in one trial.
+std::unique_ptr<const Emitter> MakeMultinomial(int states, int columns,
+                                               std::span<const double> probabilities);
+
+}  // namespace viterbi::engine

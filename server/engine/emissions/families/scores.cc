@@ -1,0 +1,71 @@
+#include "server/engine/emissions/families/scores.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "server/engine/emissions/families/scores.cc"
+#include "hwy/foreach_target.h"
+// These must follow foreach_target.h.
+#include "server/engine/numeric/math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace viterbi::engine::HWY_NAMESPACE {
+
+constexpr Domain kLogDomain{kImpossible, kLogWeightLimit, false, "a log score of at most 1e9",
+                            /*may_be_missing=*/false};
+constexpr Domain kProbabilityDomain{0, std::numeric_limits<double>::max(), false,
+                                    "a finite probability or likelihood, not negative",
+                                    /*may_be_missing=*/false};
+
+class Scores : public Emitter {
+ public:
+  Scores(int states, ScoreScale scale)
+      : Emitter(states, states, scale == ScoreScale::kLog ? kLogDomain : kProbabilityDomain),
+        scale_(scale) {}
+
+  size_t bytes() const override { return sizeof(*this); }
+  double step_nanos() const override { return 2 + 0.5 * states(); }
+
+  void ScoreRows(const EmissionBlock& block) const override {
+    const size_t stride = Padded(states());
+    for (size_t step = 0; step < static_cast<size_t>(block.count); ++step) {
+      Convert(block.values + step * states(), stride, block.scores + step * stride);
+    }
+  }
+
+  void ScoreGroups(const EmissionBlock& block) const override {
+    Convert(block.values, block.count * states() * kGroup, block.scores);
+  }
+
+ private:
+  void Convert(const double* values, size_t count, double* scores) const {
+    if (scale_ == ScoreScale::kLog) {
+      for (size_t i = 0; i < count; i += kLanes) {
+        const Vec value = Read(values + i);
+        Write(hn::IfThenElse(value > Splat(-kLogWeightLimit), ToGrid(value), Splat(kImpossible)),
+              scores + i);
+      }
+    } else {
+      for (size_t i = 0; i < count; i += kLanes) Write(ToGrid(LogOf(Read(values + i))), scores + i);
+    }
+  }
+
+  ScoreScale scale_;
+};
+
+std::unique_ptr<const Emitter> MakeScores(int states, ScoreScale scale) {
+  return std::make_unique<Scores>(states, scale);
+}
+
+}  // namespace viterbi::engine::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace viterbi::engine {
+
+HWY_EXPORT(MakeScores);
+
+std::unique_ptr<const Emitter> MakeScores(int states, ScoreScale scale) {
+  return HWY_DYNAMIC_DISPATCH(MakeScores)(states, scale);
+}
+
+}  // namespace viterbi::engine
+#endif

@@ -1,0 +1,96 @@
+#include "server/engine/posterior/forward_backward.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "server/engine/numeric/weight_rows.h"
+
+namespace viterbi::engine {
+
+ForwardBackward::ForwardBackward(const Model& model, const Input& input,
+                                 const SequenceOptions& options, Pace& pace, MemoryMeter* meter)
+    : model_(model),
+      input_(input),
+      options_(options),
+      pace_(pace),
+      forward_(model, input, {options.filtered, looks_back()}, pace, meter),
+      backward_(meter),
+      rows_(meter),
+      confidence_reservation_(meter),
+      posteriors_reservation_(meter) {}
+
+absl::Status ForwardBackward::Reserve(SequenceResult& result) {
+  result.confidence.clear();
+  result.posteriors.clear();
+  forward_.filtered().Reclaim(result.filtered);
+  const size_t steps = input_.end();
+  const size_t cells = steps * model_.states();
+  if (options_.confidence) {
+    VITERBI_RETURN_IF_ERROR(confidence_reservation_.Reserve(result.confidence, steps));
+  }
+  if (options_.posteriors) {
+    VITERBI_RETURN_IF_ERROR(posteriors_reservation_.Reserve(result.posteriors, cells));
+  }
+  if (options_.filtered) VITERBI_RETURN_IF_ERROR(forward_.filtered().MakeRoom(cells));
+  return rows_.Fit(2 * model_.stride());
+}
+
+Sliced ForwardBackward::Run(SequenceResult& result) {
+  if (input_.end() == 0) {
+    if (gives_likelihood()) result.log_likelihood = 0;
+    co_return;
+  }
+  co_await forward_.Restart(0);
+  co_await forward_.Consume(input_.end());
+  result.filtered = std::move(forward_.filtered().items);
+  if (gives_likelihood()) {
+    ExactSum total = forward_.trellis().total();
+    MultiplyAndRescale(model_.log_final(), model_.states(), forward_.trellis().row(), rows_.data(),
+                       total);
+    double sum = 0;
+    for (int state = 0; state < model_.states(); ++state) sum += std::max(rows_[state], 0.0);
+    total.Add(std::log(sum));
+    result.log_likelihood = total.value();
+  }
+  if (looks_back()) co_await RunBackward(result);
+}
+
+Sliced ForwardBackward::RunBackward(SequenceResult& result) {
+  const int states = model_.states();
+  const int stride = model_.stride();
+  if (!backward_.built()) {
+    co_await backward_.Build(model_.transitions(), SumStep::Direction::kBackward, pace_);
+  }
+  if (options_.confidence) {
+    co_await GrowInSlices(result.confidence, input_.end(), confidence_reservation_, pace_);
+  }
+  if (options_.posteriors) {
+    co_await GrowInSlices(result.posteriors, input_.end() * states, posteriors_reservation_, pace_);
+  }
+
+  // The weight of all that follows each state at the current step, up to a constant.
+  double* following = rows_.data();
+  double* scratch = rows_.data() + stride;
+  ExactSum unwanted;
+  FillWithOnes(states, scratch);
+  MultiplyAndRescale(model_.log_final(), states, scratch, following, unwanted);
+  Trellis& trellis = forward_.trellis();
+  for (size_t index = trellis.segment_count(); index-- > 0;) {
+    const Trellis::Segment& segment = trellis.segment(index);
+    if (!trellis.RecordsOf(segment)) co_await trellis.Recompute(segment);
+    const auto* records = reinterpret_cast<const double*>(trellis.RecordsOf(segment));
+    for (int64_t step = segment.end() - 1; step >= segment.first; --step) {
+      const double* row = records + 2 * (step - segment.first) * stride;
+      Normalize(row, following, states, scratch);
+      if (options_.confidence) result.confidence[step] = scratch[result.best.states[step]];
+      if (options_.posteriors) std::copy_n(scratch, states, &result.posteriors[step * states]);
+      if (step == 0) break;
+      MultiplyAndRescale(row + stride, states, following, scratch, unwanted);
+      backward_.Apply(scratch, following);
+      co_await pace_.Spend(backward_.nanos() + 2 * states);
+    }
+  }
+}
+
+}  // namespace viterbi::engine

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "server/engine/numeric/buffer.h"
+#include "server/engine/options.h"
+#include "server/engine/posterior/forward.h"
+#include "server/engine/transitions/sum_step.h"
+
+namespace viterbi::engine {
+
+// The forward-backward algorithm over a whole Input. Beyond its results, it needs memory in
+// proportion to the root of the length.
+class ForwardBackward {
+ public:
+  ForwardBackward(const Model& model, const Input& input, const SequenceOptions& options,
+                  Pace& pace, MemoryMeter* meter);
+
+  // Empties its part of `result` and asks for that part's memory, before any work.
+  absl::Status Reserve(SequenceResult& result);
+  // Fills in what the options ask for. `result` must hold the best path.
+  Sliced Run(SequenceResult& result);
+
+ private:
+  bool looks_back() const { return options_.confidence || options_.posteriors; }
+  bool gives_likelihood() const { return looks_back() || options_.log_likelihood; }
+  Sliced RunBackward(SequenceResult& result);
+
+  const Model& model_;
+  const Input& input_;
+  SequenceOptions options_;
+  Pace& pace_;
+  Forward forward_;
+  SumStep backward_;
+  // Two padded rows.
+  Buffer<double> rows_;
+  Reservation confidence_reservation_;
+  Reservation posteriors_reservation_;
+};
+
+}  // namespace viterbi::engine

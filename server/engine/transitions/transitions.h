@@ -1,0 +1,149 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "server/engine/numeric/backoff.h"
+#include "server/engine/numeric/grid.h"
+#include "server/engine/numeric/types.h"
+
+namespace viterbi::engine {
+
+struct Edge {
+  StateId source;
+  StateId target;
+  double log_weight;
+};
+
+// What a step leaves behind for the way back.
+enum class Record {
+  // Whatever the kernel needs to find each state's best predecessor.
+  kBackPointers,
+  // The row before the step, from which lesser predecessors can be found too.
+  kRow,
+};
+
+// Consecutive steps of one sequence.
+struct StepBlock {
+  // [step][padded state]
+  const double* scores;
+  int steps;
+  // In: the row before the block. Out: its last row. A row's largest entry is 0.
+  double* row;
+  // Gains what is taken out of the rows.
+  ExactSum* total;
+  Record record;
+  std::byte* records;
+  // Aligned, of Transitions::scratch_bytes.
+  std::byte* scratch;
+  Backoff* backoff;
+};
+
+// A LaneBlock is a whole number of runs, unless it ends its sequences and keeps kBackPointers. Its
+// records need room for whole runs even then.
+inline constexpr int kLaneRunSteps = 8;
+inline constexpr int kMaxLaneBlockSteps = 64;
+// Its steps times the states.
+inline constexpr int kMaxLaneBlockScores = 256;
+
+// Consecutive steps of each of kGroup stretches of a sequence, one stretch to a lane.
+struct LaneBlock {
+  // [step][state][kGroup]
+  const double* scores;
+  int steps;
+  // [state][kGroup], in and out.
+  double* rows;
+  // [kGroup]: set to what is taken out of each stretch's rows.
+  double* totals;
+  Record record;
+  // The first stretch's. Each next one's lie `stretch_steps` records further on.
+  std::byte* records;
+  int64_t stretch_steps;
+};
+
+// How far a StepBlock got. A comeback's step is done, and a dead one is not.
+struct Progress {
+  int steps;
+  RowOutcome outcome = RowOutcome::kAlive;
+};
+
+// What a trace finds beside the path.
+struct Traced {
+  // The state before the path's first step.
+  StateId before = 0;
+  // The first step at which the path is far (grid.h), counting from `before` as -1.
+  std::optional<int64_t> far_step = std::nullopt;
+};
+
+// A predecessor, and how much less a path through it scores than one through the best.
+struct Predecessor {
+  StateId source;
+  double loss;
+};
+
+// The weights of moving between states, and the recurrence over them:
+//
+//   row[t][j] = scores[t][j] + max over i of (row[t-1][i] + log_weight[i][j])
+//
+// Kernels differ in speed alone: all give the same rows, and break ties for the lowest source.
+class Transitions {
+ public:
+  explicit Transitions(int states) : states_(states) {}
+  virtual ~Transitions() = default;
+
+  int states() const { return states_; }
+  virtual size_t bytes() const = 0;
+  virtual size_t record_bytes(Record record) const = 0;
+  virtual size_t scratch_bytes() const { return 0; }
+  // Rough costs of one step forward, and of finding one predecessor.
+  virtual double step_nanos() const = 0;
+  virtual double predecessor_nanos() const = 0;
+
+  // Stops at the first step whose outcome is not kAlive.
+  virtual Progress Advance(const StepBlock& block) const = 0;
+
+  // Only kernels for few states gain from running stretches side by side. False means that a score
+  // was extraordinary or a stretch died, and that the block must go through Advance.
+  virtual bool has_lanes() const { return false; }
+  virtual bool AdvanceLanes(const LaneBlock& /*block*/) const { return false; }
+
+  // Fills path[0, steps), which ends in `last`, from as many kBackPointers records. They do not
+  // show whether `last` itself is far.
+  virtual Traced Trace(const std::byte* records, int64_t steps, StateId last,
+                       StateId* path) const = 0;
+
+  // Moves each of some distinct states back from the last of `steps` kBackPointers records, by at
+  // least one step and no further than where two of them meet. Returns how many steps.
+  virtual int64_t StepBack(const std::byte* records, int64_t steps,
+                           std::span<StateId> states) const = 0;
+
+  // Appends the predecessors of `target` that lose at most a finite `max_loss`, in order, given a
+  // kRow record.
+  virtual void FindPredecessors(const double* row, StateId target, double max_loss,
+                                std::vector<Predecessor>& predecessors) const = 0;
+
+  // A shortcut for FindPredecessors: for how many of the last of `steps` kRow records is `state`
+  // its own only rival? May count too few.
+  virtual int64_t CountSoleStays(const double* /*rows*/, int64_t /*steps*/, StateId /*state*/,
+                                 double /*max_loss*/) const {
+    return 0;
+  }
+
+  // Appends the possible moves into `target`, in order.
+  virtual void ListIncoming(StateId target, std::vector<Edge>& edges) const = 0;
+
+ private:
+  int states_;
+};
+
+// Both pick the kernel that suits the weights' structure, whichever form they came in.
+// `log_weights` is states × states, row = from-state.
+std::unique_ptr<const Transitions> MakeTransitions(int states, std::span<const double> log_weights);
+// `edges` may be in any order, but none may repeat.
+std::unique_ptr<const Transitions> MakeTransitions(int states, std::span<const Edge> edges);
+
+}  // namespace viterbi::engine

@@ -1,0 +1,139 @@
+#include "server/engine/trellis/trellis.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+namespace viterbi::engine {
+namespace {
+
+constexpr size_t kResidentSegments = 24;
+constexpr int64_t kMaxUsualSteps = 1 << 18;
+// Settling costs as much as some dozens of steps, but lets the trellis reuse memory that is still
+// in the cache.
+constexpr int64_t kCrowdedSteps = 2048;
+
+}  // namespace
+
+Trellis::Trellis(Recurrence& recurrence, int stride, const Options& options, Pace& pace,
+                 MemoryMeter* meter)
+    : recurrence_(recurrence),
+      stride_(stride),
+      record_bytes_(recurrence.record_bytes()),
+      usual_steps_(std::clamp<int64_t>(options.bytes / kResidentSegments / record_bytes_, 1,
+                                       kMaxUsualSteps)),
+      options_(options),
+      pace_(pace),
+      meter_(meter),
+      row_(meter),
+      recomputed_records_(meter),
+      recomputed_row_(meter) {}
+
+absl::Status Trellis::Restart(int64_t step) {
+  DropBefore(end_);
+  end_ = step;
+  total_ = {};
+  return row_.Fit(stride_);
+}
+
+int64_t Trellis::CapacityFor(int64_t expected_end) const {
+  const int64_t coming = expected_end - end_;
+  const int64_t window = end_ - first_step();
+  if (window == 0 && coming <= usual_steps_) return coming;
+  // A stream of tiny chunks starts with tiny segments, and they grow with its window.
+  const int64_t wanted = std::max(coming, std::min<int64_t>(window, 256));
+  // Only a whole sequence's window that has outgrown its memory is taken to grow on to the end.
+  const int64_t longest_window = window + (evicted_count_ > 0 && !options_.streaming ? coming : 0);
+  return std::max<int64_t>(std::min(wanted, usual_steps_), std::sqrt(longest_window));
+}
+
+absl::Status Trellis::Open(int64_t expected_end) {
+  std::unique_ptr<Segment> segment;
+  if (spare_.empty()) {
+    segment = std::make_unique<Segment>(meter_);
+  } else {
+    segment = std::move(spare_.back());
+    spare_.pop_back();
+  }
+  segment->first = end_;
+  segment->steps = 0;
+  segment->capacity = CapacityFor(expected_end);
+  segment->ancestors_step = segment->roots_step = -1;
+  const size_t bytes = segment->capacity * record_bytes_;
+  while (options_.may_evict && resident_bytes_ + bytes > options_.bytes &&
+         evicted_count_ + 1 < segments_.size()) {
+    Segment& oldest = *segments_[evicted_count_++];
+    resident_bytes_ -= oldest.capacity * record_bytes_;
+    std::swap(segment->records, oldest.records);
+    oldest.records.Release();
+  }
+  VITERBI_RETURN_IF_ERROR(segment->records.Fit(bytes));
+  if (options_.may_evict) {
+    VITERBI_RETURN_IF_ERROR(segment->start_row.Fit(stride_));
+    if (end_ > 0) std::copy_n(row(), stride_, segment->start_row.data());
+  }
+  resident_bytes_ += bytes;
+  segments_.push_back(std::move(segment));
+  return absl::OkStatus();
+}
+
+Sliced Trellis::Extend(int64_t end, int64_t expected_end) {
+  if (segments_.empty() || segments_.back()->full()) co_await Open(expected_end);
+  Segment& segment = *segments_.back();
+  comeback_ = false;
+  while (end_ < end && !segment.full() && !comeback_) {
+    Recurrence::Run run{end_, std::min(end - end_, segment.capacity - segment.steps), row(),
+                        &total_, &segment.records[segment.steps * record_bytes_]};
+    co_await recurrence_.Advance(run);
+    end_ += run.steps;
+    comeback_ = run.comeback;
+    segment.steps += run.steps;
+    co_await pace_.Spend(run.nanos);
+  }
+}
+
+void Trellis::DropBefore(int64_t step) {
+  size_t count = 0;
+  for (; count < segments_.size() && segments_[count]->end() <= step; ++count) {
+    if (count < evicted_count_) continue;
+    resident_bytes_ -= segments_[count]->capacity * record_bytes_;
+    spare_.push_back(std::move(segments_[count]));
+  }
+  if (count == 0) return;
+  segments_.erase(segments_.begin(), segments_.begin() + count);
+  evicted_count_ -= std::min(count, evicted_count_);
+  recomputed_ = nullptr;
+}
+
+void Trellis::Trim() {
+  if (spare_.size() > 1) spare_.resize(1);
+  recomputed_ = nullptr;
+  recomputed_records_.Release();
+}
+
+bool Trellis::crowded() const {
+  if (segments_.empty() || !segments_.back()->full()) return false;
+  return end_ - first_step() >= kCrowdedSteps || resident_bytes_ >= options_.bytes / 2;
+}
+
+const std::byte* Trellis::RecordsOf(const Segment& segment) const {
+  return &segment == recomputed_ ? recomputed_records_.data() : segment.records.data();
+}
+
+Sliced Trellis::Recompute(const Segment& segment) {
+  recomputed_ = nullptr;
+  co_await recomputed_records_.Fit(segment.steps * record_bytes_);
+  co_await recomputed_row_.Fit(stride_);
+  if (segment.first > 0) std::copy_n(segment.start_row.data(), stride_, recomputed_row_.data());
+  ExactSum unwanted;
+  for (int64_t done = 0; done < segment.steps;) {
+    Recurrence::Run run{segment.first + done, segment.steps - done, recomputed_row_.data(),
+                        &unwanted, &recomputed_records_[done * record_bytes_]};
+    co_await recurrence_.Advance(run);
+    done += run.steps;
+    co_await pace_.Spend(run.nanos);
+  }
+  recomputed_ = &segment;
+}
+
+}  // namespace viterbi::engine

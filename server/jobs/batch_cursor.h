@@ -1,0 +1,36 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "server/scheduler/worker_pool.h"
+
+namespace viterbi::jobs {
+
+// Deals a batch's sequences out to the workers that share it, a few at a time, so that they end
+// together whatever the lengths.
+class BatchCursor {
+ public:
+  // One worker's sequences: those in [next, end) are still to do.
+  struct Hand {
+    int64_t next = 0;
+    int64_t end = 0;
+  };
+
+  // `effort` is the whole batch's (effort.h).
+  BatchCursor(int64_t sequences, double effort, const scheduler::WorkerPool& pool);
+
+  // How many workers the batch is worth.
+  int hands() const { return hands_; }
+  // The index of the next sequence for `hand`, or -1 if none is left. Thread-safe.
+  int64_t Next(Hand& hand);
+  // Deals no more.
+  void Abandon() { dealt_ = sequences_; }
+
+ private:
+  const int64_t sequences_;
+  const int hands_;
+  std::atomic<int64_t> dealt_ = 0;
+};
+
+}  // namespace viterbi::jobs
