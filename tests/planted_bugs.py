@@ -58,9 +58,9 @@ BUGS = [
     ),
     Bug(
         "resumed-stream-forgets-it-forced",
-        "engine/stream_decoder.h",
-        "origin_.any_forced || ",
-        "",
+        "engine/best_path/lag_limiter.cc",
+        "if (!origin.row.empty()) forced_end_ = origin.settled_steps;",
+        "if (origin.row.empty()) forced_end_ = origin.settled_steps;",
     ),
     Bug(
         "n-best-overlooks-a-tied-rival",

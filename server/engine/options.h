@@ -48,6 +48,8 @@ struct StreamOptions {
   bool filtered = false;
   // Not negative.
   std::optional<int64_t> max_lag_steps = std::nullopt;
+  // Whether Checkpoint may be called.
+  bool resumable = false;
   // What the records of unsettled steps may take before they are dropped and later recomputed, if
   // the input is the smaller of the two. Inside a chunk, settling is tried from half of this on.
   size_t trellis_bytes = kTrellisBytes;
@@ -79,9 +81,12 @@ struct StreamCheckpoint {
   int64_t steps_received = 0;
   // The best score after `steps_received` steps, as the exact sum of two doubles.
   std::array<double, 2> leader_score = {};
-  bool any_forced = false;
+  // If that step was forced, other paths pass it by: its row of the trellis, a score per state.
+  std::vector<double> row = {};
+  // With `row`: the step since which some path has been far (grid.h), if any is.
+  std::optional<int64_t> far_since = std::nullopt;
   // With `filtered`, once a step was received: a number per state, which may be kImpossible.
-  std::vector<double> filter;
+  std::vector<double> filter = {};
 };
 
 }  // namespace viterbi::engine

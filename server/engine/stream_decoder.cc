@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "server/engine/numeric/weight_rows.h"
 
 namespace viterbi::engine {
 namespace {
@@ -13,6 +13,13 @@ namespace {
 bool KeepsInput(const Model& model, const StreamOptions& options) {
   return options.max_lag_steps ||
          model.columns() * sizeof(double) < model.transitions().record_bytes(Record::kBackPointers);
+}
+
+// Kernels rely on a row's scores being on the grid, with the best at 0.
+bool IsRowOfScores(const std::vector<double>& row, int states) {
+  const auto on_grid = [](double score) { return score < -0x1p21 || OnGrid(score) == score; };
+  return std::ssize(row) == states && std::ranges::all_of(row, on_grid) &&
+         std::ranges::max(row) == 0;
 }
 
 bool IsPlausible(const StreamCheckpoint& checkpoint, const Model& model,
@@ -25,6 +32,10 @@ bool IsPlausible(const StreamCheckpoint& checkpoint, const Model& model,
          checkpoint.steps_received - checkpoint.settled_steps <=
              options.max_lag_steps.value_or(kMaxSteps) &&
          checkpoint.last_settled_state >= 0 && checkpoint.last_settled_state < model.states() &&
+         (checkpoint.row.empty() ||
+          (checkpoint.settled_steps > 0 &&
+           checkpoint.steps_received - checkpoint.settled_steps == options.max_lag_steps &&
+           IsRowOfScores(checkpoint.row, model.states()))) &&
          filter.size() == static_cast<size_t>(has_filter ? model.states() : 0) &&
          std::all_of(filter.begin(), filter.end(),
                      [](double weight) { return weight < 2 && weight != 0; }) &&
@@ -46,7 +57,7 @@ StreamDecoder::StreamDecoder(std::shared_ptr<const Model> model, const StreamOpt
       provisional_(meter) {
   if (options.filtered) forward_.emplace(*model_, input_, Forward::Options(), pace_, meter);
   if (options.max_lag_steps) {
-    lag_limiter_.emplace(*model_, input_, search_, *options.max_lag_steps, pace_, meter);
+    lag_limiter_.emplace(*model_, search_, options, pace_, meter);
   }
 }
 
@@ -64,9 +75,19 @@ absl::Status StreamDecoder::Resume(const StreamCheckpoint& checkpoint) {
 
 absl::Status StreamDecoder::StartOnce() {
   if (std::exchange(started_, true)) return absl::OkStatus();
-  if (forward_) VITERBI_RETURN_IF_ERROR(forward_->Restart(origin_.steps_received, origin_.filter));
-  return search_.RestartAfter({origin_.settled_steps - 1, origin_.last_settled_state},
-                              ExactSum(origin_.leader_score));
+  if (forward_) {
+    VITERBI_RETURN_IF_ERROR(forward_->Restart({origin_.steps_received, origin_.filter}));
+  }
+  std::vector<double> row = origin_.row;
+  if (row.empty() && origin_.settled_steps > 0) {
+    // All survivors passed through the last settled state, so replaying from it brings them back.
+    row.resize(origin_.last_settled_state + 1, kImpossible);
+    row.back() = 0;
+  }
+  VITERBI_RETURN_IF_ERROR(
+      search_.Restart({origin_.settled_steps, row, ExactSum(origin_.leader_score)}));
+  search_.output().last_state = origin_.last_settled_state;
+  return lag_limiter_ ? lag_limiter_->Start(origin_) : absl::OkStatus();
 }
 
 absl::Status StreamDecoder::Constrain(std::vector<Constraint> constraints) {
@@ -96,17 +117,12 @@ absl::StatusOr<bool> StreamDecoder::Advance() {
   const bool ended = task_.Resume();
   const absl::Status& status = task_.status();
   if (status.ok()) return ended;
-  if (!absl::IsFailedPrecondition(status) || !any_forced()) return status;
-  return WithReason(absl::FailedPreconditionError(absl::StrCat(
-                        status.message(),
-                        ". Earlier steps were forced by max_lag; a larger one may find a path")),
-                    "NO_PATH_AFTER_MAX_LAG", StepOf(status));
+  return lag_limiter_ ? lag_limiter_->Explain(status) : status;
 }
 
 Sliced StreamDecoder::ConsumeChunk() {
   co_await StartOnce();
   co_await input_.constraints().Resolve(input_.end(), pace_);
-  // All survivors passed through the last settled state, so replaying from it brings them back.
   if (search_.end() < origin_.steps_received) {
     co_await search_.Replay(std::min(input_.end(), origin_.steps_received));
   }
@@ -118,13 +134,9 @@ Sliced StreamDecoder::ConsumeChunk() {
     if (forward_) co_await forward_->Consume(path.status().ok() ? input_.end() : consumed);
     co_await path.status();
   }
-  if (options_.provisional) {
-    provisional_.items.clear();
-    StateId before = 0;
-    co_await search_.Guess(provisional_, before);
-  }
+  if (options_.provisional) co_await Guess();
   search_.trellis().Trim();
-  co_await input_.Release(keeps_input_ ? search_.first_needed_step() : input_.end(), pace_);
+  co_await input_.Release(keeps_input_ ? search_.trellis().first_step() : input_.end(), pace_);
   chunk_is_done_ = true;
 }
 
@@ -135,6 +147,17 @@ Sliced StreamDecoder::FindPath() {
     co_await search_.Consume(input_.end());
     co_await search_.Settle();
   }
+}
+
+Sliced StreamDecoder::Guess() {
+  provisional_.items.clear();
+  if (unsettled_steps() == 0) co_return;
+  co_await provisional_.Grow(unsettled_steps(), pace_);
+  Traced traced;
+  const Node leader{search_.end() - 1, LeaderOfRow(search_.trellis().row())};
+  co_await search_.traceback().Trace(leader, search_.output().settled_end,
+                                     provisional_.items.data(), traced);
+  if (traced.far_step) co_await PrecisionLost(*traced.far_step);
 }
 
 Sliced StreamDecoder::Finish() {
@@ -148,7 +171,6 @@ Sliced StreamDecoder::Finish() {
         "BAD_CHECKPOINT");
   }
   co_await input_.constraints().CheckEnd(input_.end());
-  if (search_.needs_redo()) co_await search_.Redo();
   ExactSum score;
   if (input_.end() > 0) {
     StateId last = 0;
@@ -159,12 +181,12 @@ Sliced StreamDecoder::Finish() {
 }
 
 StreamUpdate StreamDecoder::TakeUpdate() {
-  // The decoder's end goes back while it redoes the steps after a forced one.
+  // The search's end may go back while LagLimiter tries a block.
   steps_reported_ = std::max(steps_reported_, search_.end());
   StreamUpdate update;
   update.first_step = steps_taken_;
   update.steps_received = steps_reported_;
-  if (search_.tracing()) return update;
+  if (search_.output().tracing) return update;
   PathSearch::Output& output = search_.output();
   update.settled = output.path.Take();
   update.forced = output.forced.Take();
@@ -177,7 +199,7 @@ StreamUpdate StreamDecoder::TakeUpdate() {
 }
 
 size_t StreamDecoder::update_bytes() const {
-  if (search_.tracing()) return 0;
+  if (search_.output().tracing) return 0;
   const PathSearch::Output& output = search_.output();
   return output.path.used_bytes() + output.forced.used_bytes() + output.missing.used_bytes() +
          (forward_ ? forward_->filtered().used_bytes() : 0) +
@@ -186,12 +208,11 @@ size_t StreamDecoder::update_bytes() const {
 
 StreamCheckpoint StreamDecoder::Checkpoint() const {
   if (catching_up() || next_step() == 0) return origin_;
-  StreamCheckpoint checkpoint{.settled_steps = search_.settled_end(),
-                              .last_settled_state = search_.last_settled_state(),
+  StreamCheckpoint checkpoint{.settled_steps = search_.output().settled_end,
+                              .last_settled_state = search_.output().last_state,
                               .steps_received = search_.end(),
-                              .leader_score = search_.trellis().total().parts(),
-                              .any_forced = any_forced(),
-                              .filter = {}};
+                              .leader_score = search_.trellis().total().parts()};
+  if (lag_limiter_) lag_limiter_->AddTo(checkpoint);
   if (forward_) {
     const double* row = forward_->trellis().row();
     checkpoint.filter.assign(row, row + model_->states());

@@ -50,7 +50,7 @@ class StreamDecoder {
   // The size of what TakeUpdate would return.
   size_t update_bytes() const;
 
-  // Between chunks.
+  // Between chunks, if the stream is `resumable`.
   StreamCheckpoint Checkpoint() const;
   // The absolute step at which the next chunk starts.
   int64_t next_step() const { return input_.end(); }
@@ -60,12 +60,10 @@ class StreamDecoder {
   absl::Status StartOnce();
   Sliced ConsumeChunk();
   Sliced FindPath();
+  Sliced Guess();
   Sliced Finish();
   // Whether a resumed stream has yet to get back to where it broke.
   bool catching_up() const { return input_.end() < origin_.steps_received; }
-  bool any_forced() const {
-    return origin_.any_forced || (lag_limiter_ && lag_limiter_->any_forced());
-  }
 
   std::shared_ptr<const Model> model_;
   StreamOptions options_;

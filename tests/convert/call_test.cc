@@ -310,13 +310,13 @@ INSTANTIATE_TEST_SUITE_P(, EveryFormat,
 TEST(Checkpoint, ComesBackOnlyIntactAndToTheSameModelAndOptions) {
   const std::string digest = DigestOf({});
   const engine::StreamOptions options{.filtered = true, .max_lag_steps = 0};
-  const engine::StreamCheckpoint sent{5, 2, 9, {-1e9, 1e-9}, true, {-1, engine::kImpossible}};
+  const engine::StreamCheckpoint sent{5, 2, 9, {-1e9, 1e-9}, {0, -2}, 3, {-1, engine::kImpossible}};
   const v1::ResumePoint point = ToResumePoint(sent, digest, options);
   EXPECT_EQ(point.step(), 5);
   const engine::StreamCheckpoint back = FromResumePoint(point, digest, options).value();
   const auto fields = [](const engine::StreamCheckpoint& each) {
     return std::tie(each.settled_steps, each.last_settled_state, each.steps_received,
-                    each.leader_score, each.any_forced, each.filter);
+                    each.leader_score, each.row, each.far_since, each.filter);
   };
   EXPECT_TRUE(fields(back) == fields(sent));
 
@@ -331,8 +331,12 @@ TEST(Checkpoint, ComesBackOnlyIntactAndToTheSameModelAndOptions) {
     EXPECT_THAT(refusal([&](auto&, std::string& bytes) { bytes.resize(at); }),
                 FailsWith("BAD_CHECKPOINT", "damaged"));
   }
-  EXPECT_THAT(refusal([](auto&, std::string& bytes) { bytes = "\2" + Sha256("\2").substr(0, 8); }),
-              FailsWith("BAD_CHECKPOINT", "has format 2"));
+  // A later format, and this one with a field 15.
+  for (const std::string newer : {"\3", "\2\x78\1"}) {
+    EXPECT_THAT(
+        refusal([&](auto&, std::string& bytes) { bytes = newer + Sha256(newer).substr(0, 8); }),
+        FailsWith("BAD_CHECKPOINT", "newer release"));
+  }
   EXPECT_THAT(refusal([](v1::ResumePoint& changed, auto&) { changed.set_step(6); }),
               FailsWith("BAD_CHECKPOINT", "from step 5"));
   EXPECT_THAT(FromResumePoint(point, DigestOf(Parsed(R"({"scores": {}})")), options).status(),

@@ -154,9 +154,9 @@ def test_a_bad_constraint_is_refused(decode, text):
 def test_max_lag_flags_what_it_forced(decode, jsonl):
     text = column([0, 1] * 10)
     done = decode("never", text, "--max-lag", 8)
-    assert [row[2] for row in rows(done)[1:]] == ["forced"] + ["settled"] * 19
-    assert "decided 1 step" in done.stderr
-    assert jsonl("never", text, "--max-lag", 8)[0]["forced"] == [0]
+    assert [row[2] for row in rows(done)[1:]] == ["forced"] * 12 + ["settled"] * 8
+    assert "decided 12 step" in done.stderr
+    assert jsonl("never", text, "--max-lag", 8)[0]["forced"] == list(range(12))
 
 
 def test_a_streamed_file_equals_a_whole_one(decode, jsonl):

@@ -18,8 +18,7 @@ from viterbi_client import proto
 # How many problems it takes to draw every feature, and every rare one.
 CASES_FOR_ALL, CASES_FOR_RARE = 1500, 50_000
 SUMS = ("confidence", "posteriors", "filtered", "log_likelihood")
-# From 8 on, a model of more states than that puts off its decoding again.
-LAGS = (0, 1, 3, 7, 8, 8, 11, 20, 300)
+LAGS = (0, 1, 3, 7, 11, 20, 300)
 
 
 def test_agrees_with_the_oracle(client, stubs, name, pytestconfig, capsys):
@@ -165,31 +164,25 @@ def check_stream(draws, calls, problem, plain):
 
 
 def check_max_lag(draws, calls, problems, plain):
-    forced_runs = []
     for problem, expected in zip(problems, plain, strict=True):
-        fitting = [
-            lag for lag in LAGS if lag <= problem.steps + 1 and lag * problem.scores.size < 2e7
-        ]
+        fitting = [lag for lag in LAGS if lag <= problem.steps + 1]
         lag = draws.pick("max_lag", LAGS, fitting)
         updates, error = run_stream(draws, calls, problem, draws.one.random() < 0.5, max_lag=lag)
         forced = [step for update in updates for step in update.forced]
         effect = "nothing forced" if not forced else "death" if error else "a path"
         draws.tally.count("effect of max_lag", effect, ("nothing forced", "death", "a path"))
-        if not forced:
+        if error or not forced:
             checks.assert_same_outcome(error or checks.as_result(updates), expected)
-            continue
-        path = checks.joined(updates)
-        forced_runs.append((problem.held_to(forced, path[forced]), updates, error))
-        if not error:
-            assert all(u.steps_received - u.first_step - len(u.states) <= lag for u in updates)
-        if problem.exact:
-            checks.assert_forced_only_when_due(problem, path, forced, lag, draws.one)
-
-    # What is forced acts as a constraint.
-    solve([held for held, _, _ in forced_runs])
-    for held, updates, error in forced_runs:
-        if error:
-            assert error.reason == "NO_PATH_AFTER_MAX_LAG" and "max_lag" in error.message, error
-            assert held.dead_step == (error.step if error.HasField("step") else held.steps)
         else:
-            checks.assert_outcome(held, checks.as_result(updates))
+            assert all(u.steps_received - u.first_step - len(u.states) <= lag for u in updates)
+            result, free = checks.as_result(updates), np.delete(range(problem.steps), forced)
+            checks.assert_same_path(result.states[free], expected.states[free])
+            checks.assert_same_score(
+                result.log_probability, expected.log_probability, len(result.states)
+            )
+            assert [s for r in result.missing for s in r] == [
+                s for r in expected.missing for s in r
+            ]
+        if forced and problem.exact:
+            path = checks.joined(updates)
+            checks.assert_forced_only_when_due(problem, path, forced, lag, draws.one)

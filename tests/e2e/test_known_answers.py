@@ -69,11 +69,20 @@ def test_paths_that_never_merge_reach_the_memory_limit(start_server):
     assert failure.value.code == grpc.StatusCode.RESOURCE_EXHAUSTED
 
 
-def test_paths_that_never_merge_take_one_forced_decision(client, name):
+def test_paths_that_never_merge_are_forced_at_every_step(client, name):
     client.register(name, NEVER_MERGING)
     updates = list(client.decode_stream(name, [[0], [1]] * 10, max_lag=8))
-    assert [update.forced for update in updates] == [[]] * 8 + [[0]] + [[]] * 12
-    assert [len(update.states) for update in updates] == [0] * 8 + [9] + [1] * 11 + [0]
+    assert [update.forced for update in updates] == [[]] * 8 + [[t] for t in range(12)] + [[]]
+    assert [len(update.states) for update in updates] == [0] * 8 + [1] * 12 + [8]
+
+
+def test_a_forced_step_does_not_hold_the_path_back(client, name):
+    stay = {"initial": [0.5, 0.5], "transitions": [[0.99, 0.01], [0.01, 0.99]]}
+    client.register(name, stay | {"gaussian": {"means": [0, 2], "variances": [1, 1]}})
+    x = [0] * 3 + [2] * 12
+    updates = list(client.decode_stream(name, [x], max_lag=0))
+    assert joined(updates).tolist() == [0] * 5 + [1] * 10
+    assert updates[-1].log_probability == client.decode(name, x).log_probability
 
 
 def test_no_path(client, name):

@@ -168,12 +168,13 @@ std::shared_ptr<const Model> Compile(const Problem& problem) {
 }
 
 // Goes on from its own checkpoint after every chunk.
-absl::StatusOr<StreamUpdate> DecodeResuming(const Problem& problem, int chunk_steps) {
+absl::StatusOr<StreamUpdate> DecodeResuming(const Problem& problem, int chunk_steps,
+                                            std::optional<int64_t> lag = std::nullopt) {
   const auto model = Compile(problem);
   StreamUpdate joined;
   StreamCheckpoint checkpoint;
   for (int end = 0; !joined.log_probability;) {
-    StreamDecoder decoder(model, {.filtered = true});
+    StreamDecoder decoder(model, {.filtered = true, .max_lag_steps = lag, .resumable = true});
     VITERBI_RETURN_IF_ERROR(decoder.Resume(checkpoint));
     std::vector<Constraint> constraints = problem.constraints;
     std::erase_if(constraints, [&](auto& c) { return c.steps.first < decoder.next_step(); });
@@ -348,7 +349,8 @@ TEST(Precision, EveryWayOfDecodingNamesTheStepThatOpenedTheGap) {
       };
       for (const absl::Status& status :
            {whole({}, 1), whole({}, 2), whole({.n_best = 2}, 1), whole({.confidence = true}, 1),
-            DecodeResuming(problem, steps / 3).status()}) {
+            DecodeResuming(problem, steps / 3).status(),
+            DecodeResuming(problem, steps / 10, 8).status()}) {
         EXPECT_EQ(ReasonOf(status), "PRECISION_LOST") << status;
         EXPECT_EQ(StepOf(status), step);
       }

@@ -145,66 +145,46 @@ TEST_P(EverySimdTarget, RepeatableWhateverTheChunks) {
 
 // Returns how many steps were forced.
 size_t ExpectPlainForcing(const Problem& problem, int lag) {
-  Problem held = problem;
+  const PlainViterbi plain(problem);
+  std::vector<StateId> path = plain.dead_step() ? std::vector<StateId>() : plain.Best().states;
   std::vector<int64_t> forced;
-  for (int step = 0; step + lag < problem.steps(); ++step) {
-    const PlainViterbi plain(held);
-    if (plain.dead_step() && *plain.dead_step() <= step + lag) break;
+  for (int step = 0; step + lag < std::ssize(path); ++step) {
     if (plain.AgreedSteps(step + lag + 1) > step) continue;
-    held.constraints.push_back({{step, step + 1}, {plain.BestPrefix(step + lag + 1)[step]}});
+    path[step] = plain.BestPrefix(step + lag + 1)[step];
     forced.push_back(step);
   }
-  const PlainViterbi plain(held);
-  for (const int max_chunk : {1, 40}) {
+  for (const auto& [max_chunk, bytes] : {std::pair{1, 2000}, {40, 2000}, {900, 1 << 20}}) {
     const auto streamed =
-        DecodeInChunks(problem, {.max_lag_steps = lag, .trellis_bytes = 2000}, max_chunk, lag);
+        DecodeInChunks(problem, {.max_lag_steps = lag, .trellis_bytes = static_cast<size_t>(bytes)},
+                       max_chunk, lag);
     EXPECT_EQ(StepOf(streamed.status()), plain.dead_step());
-    EXPECT_EQ(streamed.ok(), !plain.dead_step() && !plain.Best().states.empty());
+    EXPECT_EQ(streamed.ok(), !path.empty());
     if (!streamed.ok()) continue;
     EXPECT_EQ(streamed->forced, forced);
-    EXPECT_EQ(streamed->settled, plain.Best().states);
+    EXPECT_EQ(streamed->settled, path);
     EXPECT_EQ(streamed->log_probability, plain.Best().log_probability);
   }
   return forced.size();
 }
 
-TEST(Stream, MaxLagForcesStepByStepAndActsAsAConstraint) {
+TEST_P(EverySimdTarget, MaxLagSendsTheLeadersStateAndConstrainsNothing) {
   size_t forced = 0;
-  for (int seed = 0; seed < 60; ++seed) {
+  for (int seed = 0; seed < 90; ++seed) {
     SCOPED_TRACE(seed);
-    const Problem problem = MakeProblem({.states = std::array{2, 3, 9, 34}[seed % 4],
-                                         .steps = 40,
-                                         .shape = kShapes[seed % 9],
+    const Problem problem = MakeProblem({.states = std::array{2, 3, 9, 34, 70}[seed % 5],
+                                         .steps = seed % 2 ? 40 : 300,
+                                         .shape = seed % 4 ? kShapes[seed % 9] : Shape::kChain,
                                          .seed = seed,
-                                         .levels = 8});
-    forced += ExpectPlainForcing(problem, seed % 7);
+                                         .levels = 8,
+                                         .zero_scores = seed % 3 == 0 ? 0.02 : 0,
+                                         .with_final = seed % 7 == 0,
+                                         .constraints = seed % 8 == 0});
+    forced += ExpectPlainForcing(problem, std::array{0, 1, 2, 5, 9, 20, 100}[seed % 7]);
   }
-  EXPECT_GT(forced, 300);
+  EXPECT_GT(forced, 3000);
 }
 
-TEST(Stream, PuttingOffTheConstraintOfAForcedStepChangesNothing) {
-  size_t forced = 0;
-  for (int seed = 0; seed < 60; ++seed) {
-    SCOPED_TRACE(seed);
-    const int states = seed % 2 ? 30 : 50;
-    Problem problem = MakeProblem({.states = states,
-                                   .steps = 45,
-                                   .shape = seed % 5 ? Shape::kChain : Shape::kBand,
-                                   .seed = seed,
-                                   .levels = 8,
-                                   .with_final = seed % 7 == 0,
-                                   .constraints = seed % 4 == 0});
-    std::fill(problem.initial.begin() + 3, problem.initial.end(), kImpossible);
-    // Paths linger, but in some models not in every state.
-    for (int state = 0; state < states; ++state) {
-      problem.transitions[state * (states + 1)] = seed % 3 == 0 && state % 4 == 1 ? kImpossible : 1;
-    }
-    forced += ExpectPlainForcing(problem, 8 + seed % 4);
-  }
-  EXPECT_GT(forced, 1000);
-}
-
-TEST(Stream, ForcingEveryStepOfALongChainCostsTheSameAtAnyLag) {
+TEST(Stream, ForcingEveryStepOfALongChainTakesNoSecondPass) {
   constexpr int kStates = 1000;
   Problem problem = MakeProblem({.states = kStates, .steps = 1500, .shape = Shape::kChain});
   std::fill(problem.initial.begin() + 1, problem.initial.end(), kImpossible);
@@ -216,7 +196,7 @@ TEST(Stream, ForcingEveryStepOfALongChainCostsTheSameAtAnyLag) {
     EXPECT_EQ(decoder.TakeUpdate().forced.size(), problem.steps() - lag - 1);
     return count;
   };
-  EXPECT_LT(slices(300), 4 * slices(10));
+  EXPECT_LT(slices(300), 2 * slices(10));
 }
 
 Problem TwoStatesThatNeverMeet(int steps) {
@@ -225,15 +205,16 @@ Problem TwoStatesThatNeverMeet(int steps) {
   return problem;
 }
 
-TEST(Stream, DeathAfterAForcedStepNamesMaxLag) {
+TEST(Stream, APathThatMaxLagPassedOverCanStillWin) {
   Problem problem = TwoStatesThatNeverMeet(20);
   problem.scores[0] = 100;
   problem.scores[2 * 15] = kImpossible;
-  EXPECT_TRUE(DecodeInChunks(problem, {}, 4).ok());
-  const absl::Status status = DecodeInChunks(problem, {.max_lag_steps = 8}, 4).status();
-  EXPECT_EQ(ReasonOf(status), "NO_PATH_AFTER_MAX_LAG");
-  EXPECT_EQ(StepOf(status), 15);
-  EXPECT_THAT(std::string(status.message()), testing::HasSubstr("max_lag"));
+  const auto streamed = DecodeInChunks(problem, {.max_lag_steps = 8}, 4);
+  std::vector<StateId> expected(20, 1);
+  std::fill_n(expected.begin(), 7, 0);
+  EXPECT_EQ(streamed.value().settled, expected);
+  EXPECT_EQ(streamed->forced.size(), 7);
+  EXPECT_EQ(streamed->log_probability, PlainViterbi(problem).Best().log_probability);
 }
 
 TEST(Stream, MemoryFollowsTheUnsettledWindow) {
@@ -266,14 +247,14 @@ TEST(Stream, ConstraintsOnSettledStepsAreFreed) {
 }
 
 TEST(Stream, AResumedStreamEqualsAnUnbrokenOne) {
-  for (int seed = 0; seed < 36; ++seed) {
+  for (int seed = 0; seed < 90; ++seed) {
     const Problem problem = MakeProblem({.states = std::array{2, 12, 34, 3}[seed % 4],
                                          .steps = 60,
                                          .shape = kShapes[seed % 9],
                                          .seed = seed,
                                          .levels = 8});
-    StreamOptions options{.filtered = true};
-    if (seed % 3 == 0) options.max_lag_steps = 5;
+    StreamOptions options{.filtered = true, .resumable = true};
+    if (seed % 5 < 3) options.max_lag_steps = std::array{0, 2, 9}[seed % 5];
     const auto unbroken = DecodeInChunks(problem, options, 60);
     if (!unbroken.ok()) continue;
 
@@ -301,12 +282,20 @@ TEST(Stream, AResumedStreamEqualsAnUnbrokenOne) {
 TEST(Stream, RefusesImpossibleCheckpointsAndLateConstraints) {
   const Problem problem = MakeProblem({.states = 2, .steps = 5});
   const auto resume = [&](int64_t settled, StateId state, int64_t received) {
-    return StreamDecoder(problem.Compile(), {}).Resume({settled, state, received, {}, false, {}});
+    return StreamDecoder(problem.Compile(), {}).Resume({settled, state, received});
   };
   EXPECT_TRUE(resume(2, 1, 4).ok());
   EXPECT_EQ(ReasonOf(resume(2, 2, 4)), "BAD_CHECKPOINT");
   EXPECT_EQ(ReasonOf(resume(5, 1, 4)), "BAD_CHECKPOINT");
   EXPECT_EQ(ReasonOf(resume(-1, 1, 4)), "BAD_CHECKPOINT");
+
+  const auto resume_forced = [&](const std::vector<double>& row) {
+    return StreamDecoder(problem.Compile(), {.max_lag_steps = 2}).Resume({2, 1, 4, {}, row});
+  };
+  EXPECT_TRUE(resume_forced({-1e300, 0}).ok());
+  for (const std::vector<double>& row : {std::vector{0.0}, {-1, -1}, {0, NAN}, {0, -0.1}, {0, 1}}) {
+    EXPECT_EQ(ReasonOf(resume_forced(row)), "BAD_CHECKPOINT");
+  }
 
   StreamDecoder decoder(problem.Compile(), {});
   StreamUpdate joined;

@@ -26,8 +26,9 @@ v1::ResumePoint Forged(engine::StreamCheckpoint checkpoint, const engine::Stream
   for (double& part : checkpoint.leader_score) {
     if (choices.OneIn(4)) part = choices.OddNumber();
   }
-  while (!checkpoint.filter.empty() && choices.Flag()) {
-    checkpoint.filter[choices.Below(checkpoint.filter.size())] = choices.OddNumber();
+  for (std::vector<double>* row : {&checkpoint.filter, &checkpoint.row}) {
+    while (!row->empty() && choices.Flag())
+      (*row)[choices.Below(row->size())] = choices.OddNumber();
   }
   v1::ResumePoint point = convert::ToResumePoint(checkpoint, kDigest, options);
 
@@ -66,7 +67,8 @@ void Check(Choices choices) {
   const Fate fate = choices.OneOf({kIntact, kForged, kForged, kDamaged});
   const int chunk_steps = choices.OneOf({1000, 1, 3, 16});
   const int percent_before = choices.Below(101);
-  engine::StreamOptions options = {.provisional = choices.OneIn(4), .filtered = choices.Flag()};
+  engine::StreamOptions options = {
+      .provisional = choices.OneIn(4), .filtered = choices.Flag(), .resumable = true};
   if (choices.OneIn(3))
     options.max_lag_steps = choices.Flag() ? choices.Below(8) : choices.OddInteger() & INT64_MAX;
   // The problem reads a varying number of bytes, so it gets its own.

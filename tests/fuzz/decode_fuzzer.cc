@@ -198,9 +198,13 @@ void Check(Choices choices) {
   const auto whole = DecodeWhole(checked, workers, meter);
   const auto streamed = DecodeInChunks(checked, options, chunk_steps, meter);
   const bool both = Succeeded(whole.status()) + Succeeded(streamed.status()) == 2;
-  const bool comparable = !options.max_lag_steps && !absl::IsResourceExhausted(whole.status()) &&
-                          !absl::IsResourceExhausted(streamed.status());
-  if (comparable) REQUIRE(whole.ok() == streamed.ok());
+  // Which of the paths that are far behind get traced depends on the options.
+  const auto is_verdict = [](const absl::Status& status) {
+    return !absl::IsResourceExhausted(status) && ReasonOf(status) != "PRECISION_LOST";
+  };
+  if (is_verdict(whole.status()) && is_verdict(streamed.status())) {
+    REQUIRE(whole.ok() == streamed.ok());
+  }
   if (!whole.ok()) return;
 
   PathScorer scorer(problem, checked.model.state_count);
@@ -211,9 +215,9 @@ void Check(Choices choices) {
   CheckReply(problem, checked, *whole, meter);
   if (!both) return;
   const double loss = whole->best.log_probability - streamed->log_probability;
-  REQUIRE(loss >= -tolerance && (loss <= tolerance || !comparable));
-  if (streamed->states == whole->best.states) return;
-  REQUIRE(!comparable || !problem.ordinary);
+  REQUIRE(std::abs(loss) <= tolerance);
+  if (streamed->states == whole->best.states || options.max_lag_steps) return;
+  REQUIRE(!problem.ordinary);
   scorer.RequireOwnScore(*streamed);
 }
 

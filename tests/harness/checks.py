@@ -57,7 +57,7 @@ def _assert_as_good(problem: Problem, path: Result | ScoredPath, expected: list[
         assert_same_score(path.log_probability, score, problem.steps)
 
 
-def assert_optimal(problem: Problem, result: Result) -> None:
+def assert_optimal(problem: Problem, result: Result | ScoredPath) -> None:
     _assert_as_good(problem, result, problem.best_path)
 
 
@@ -175,12 +175,18 @@ def assert_same_stream(
 def assert_forced_only_when_due(
     problem: Problem, path: np.ndarray, forced: Sequence[int], lag: int, one: random.Random
 ) -> None:
-    """Redoes a few of max_lag's decisions, each from the step before it. Needs an exact problem."""
-    steps = one.choices(forced, k=2) + one.choices(range(min(len(path), problem.steps - lag)), k=3)
-    chain = problem.chain
-    rows = np.array([chain.moves[path[step - 1]] if step else chain.initial for step in steps])
-    trellises = chain.trellises([problem.scores[step : step + lag + 1] for step in steps], rows)
-    for step, trellis in zip(steps, trellises, strict=True):
-        if np.isfinite(trellis.rows[-1]).any():
-            assert (trellis.agreed_steps(lag + 1) == 0) == (step in forced), step
-            assert path[step] == trellis.best_prefix(lag + 1)[0], step
+    """Redoes a few of max_lag's decisions. Needs an exact problem."""
+    decided = range(min(len(path), problem.steps - lag))
+    for step in one.choices(forced, k=2) + one.choices(decided, k=3):
+        if np.isfinite(problem.trellis.rows[step + lag]).any():
+            assert (problem.trellis.agreed_steps(step + lag + 1) <= step) == (step in forced), step
+            assert path[step] == problem.trellis.best_prefix(step + lag + 1)[step], step
+
+
+def assert_optimal_where_not_forced(problem: Problem, result: Any, forced: Sequence[int]) -> None:
+    """Some best path has the other steps' states, and the score is that path's."""
+    free = np.delete(np.arange(problem.steps), list(forced))
+    held = problem.held_to(free.tolist(), result.states[free]) if len(forced) else None
+    path = np.array(held.best_path) if held else result.states
+    assert_same_path(path[free], result.states[free])
+    assert_optimal(problem, ScoredPath(path, result.log_probability))

@@ -110,12 +110,12 @@ def _subject(server: Server, kind: str) -> Problem:
 
 def _stream(server: Server, kind: str, in_turn: bool = True, **config: Any) -> Conversation:
     problem = _subject(server, kind)
-    check = checks.assert_own_score if "max_lag" in config else checks.assert_optimal
 
     def play(call: PacedCall) -> Pauses:
         replies = yield from _converse(call, config, np.split(problem.observations, 3), in_turn)
-        assert any(reply.forced for reply in replies) == ("max_lag" in config)
-        check(problem, _path_of(replies))
+        forced = [step for reply in replies for step in reply.forced]
+        assert bool(forced) == ("max_lag" in config)
+        checks.assert_optimal_where_not_forced(problem, _path_of(replies), forced)
 
     return Conversation(STREAM, play)
 

@@ -78,8 +78,8 @@ def _check_settled(problem: Problem, updates: list[Update]) -> None:
 
 
 def _check_stream(problem: Problem, updates: list[Update], config: dict[str, Any]) -> None:
-    if any(update.forced for update in updates):
-        checks.assert_own_score(problem, checks.as_result(updates))
+    if forced := [step for update in updates for step in update.forced]:
+        checks.assert_optimal_where_not_forced(problem, checks.as_result(updates), forced)
     else:
         checks.assert_outcome(problem, checks.as_result(updates))
         if config["provisional"]:

@@ -79,7 +79,7 @@ void Summarize(const Totals& totals, const DecodeOptions& options) {
   for (const std::string& note : totals.notes) Tell("note: " + note);
   if (totals.steps == 0 && totals.failed_sequences == 0) Tell("note: the input holds no steps");
   if (totals.forced_steps > 0) {
-    Tell(fmt::format("note: --max-lag decided {} step(s), so the path may not be the best one",
+    Tell(fmt::format("note: --max-lag decided {} step(s), which may be off the best path",
                      totals.forced_steps));
   }
   if (isatty(STDERR_FILENO) != 0 && totals.failed_sequences == 0 &&

@@ -3,7 +3,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "server/engine/stream_decoder.h"
+#include "server/engine/options.h"
 #include "viterbi/v1/decode_service.pb.h"
 
 namespace viterbi::convert {

@@ -9,8 +9,9 @@
 namespace viterbi::convert {
 namespace {
 
-// With `filtered` a checkpoint has a float64 per state, and shares a 4 MiB reply with kReplyBytes.
-constexpr int32_t kMaxStatesInCheckpoint = 360'000;
+// `filtered` and `max_lag` each add a float64 per state to a checkpoint, which shares a 4 MiB reply
+// with kReplyBytes.
+constexpr int32_t kMaxNumbersInCheckpoint = 360'000;
 
 absl::Status BadOption(const std::string& message) {
   return WithReason(absl::InvalidArgumentError(message), "BAD_OPTION");
@@ -101,12 +102,16 @@ absl::StatusOr<engine::StreamOptions> ToStreamOptions(const CompiledModel& model
   if (config.max_lag() < 0) {
     return BadOption(absl::StrFormat("max_lag is %d, but must not be negative", config.max_lag()));
   }
-  if (config.resumable() && config.filtered() && model.state_count > kMaxStatesInCheckpoint) {
+  const int rows = config.resumable() ? config.filtered() + config.has_max_lag() : 0;
+  if (rows > 0 && model.state_count > kMaxNumbersInCheckpoint / rows) {
     return BadOption(absl::StrFormat(
-        "resumable and filtered combine for at most %d states, and the model has %d",
-        kMaxStatesInCheckpoint, model.state_count));
+        "resumable and %s combine for at most %d states, and the model has %d",
+        rows == 2 ? "both filtered and max_lag" : (config.filtered() ? "filtered" : "max_lag"),
+        kMaxNumbersInCheckpoint / rows, model.state_count));
   }
-  engine::StreamOptions options{.provisional = config.provisional(), .filtered = config.filtered()};
+  engine::StreamOptions options{.provisional = config.provisional(),
+                                .filtered = config.filtered(),
+                                .resumable = config.resumable()};
   if (config.has_max_lag()) options.max_lag_steps = config.max_lag();
   return options;
 }

@@ -1,54 +1,73 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <span>
 
 #include "server/engine/best_path/path_search.h"
-#include "server/engine/best_path/reach.h"
-#include "server/engine/input/scorer.h"
 
 namespace viterbi::engine {
 
-// Drives a PathSearch so that no step stays unsettled for more than `max_lag_steps` later ones. A
-// step that gets so old while paths disagree on it is forced, and then acts as a constraint.
+// Fixed-lag decoding. If the paths still disagree on step t at step t + lag, it is forced: it goes
+// out as the state on the path of that step's leader. The search itself goes on unchanged.
 //
-// Applying that constraint means decoding the whole lag again, and in a long chain every step is
-// forced. So that is put off for as long as its outcome is known without it:
-//
-// - A leader that obeys the constraint would lead under it too, on the same path.
-// - Paths would still disagree on the oldest step if one can outrun every path that takes the
-//   leader's state there. Where no score is impossible, the moves alone show that.
+// In a chain every step is forced. Steps are then consumed in growing blocks, since one look at the
+// end of a block shows that the paths were apart throughout.
 class LagLimiter {
  public:
-  LagLimiter(const Model& model, const Input& input, PathSearch& search, int64_t max_lag_steps,
-             Pace& pace, MemoryMeter* meter);
+  // `options` must have a max_lag_steps.
+  LagLimiter(const Model& model, PathSearch& search, const StreamOptions& options, Pace& pace,
+             MemoryMeter* meter);
 
-  // Consumes the input up to `end`, and settles all that can be. The search may then need a Redo,
-  // but its leader is the true one.
+  // Must come first, straight after the search's Restart from `origin`.
+  absl::Status Start(const StreamCheckpoint& origin);
+  // Consumes the input up to `end`, and settles all that can be.
   Sliced Consume(int64_t end);
-
-  bool any_forced() const { return any_forced_; }
+  // After Consume, if the stream is resumable: adds what a stream with forced steps needs.
+  void AddTo(StreamCheckpoint& checkpoint) const;
+  // Corrects the step of a PRECISION_LOST whose cause was forced, and so has left the trellis.
+  absl::Status Explain(const absl::Status& failure) const;
 
  private:
-  Sliced Settle();
-  Sliced ForceOldest();
-  // Sets `apart` only if paths would disagree on the oldest step after a Redo.
-  Sliced ShowApart(bool& apart);
-  // Brings ruled_out_end_ up to date.
-  Sliced ScanScores();
+  int64_t settled_end() const { return search_.output().settled_end; }
+  // Whether the last settled step was forced.
+  bool forcing() const { return forced_end_ == settled_end(); }
+
+  Sliced ConsumeAndForce(int64_t end);
+  // Forces a step for each of the last `count` that were consumed, whose leaders are in leaders_.
+  Sliced Force(int64_t count);
+  // Takes `node` back along the newest segment, writing path_, until it joins the path that was
+  // there or reaches `floor`. False if it stops short of both.
+  bool JoinNearby(Node& node, int64_t floor);
+  // The same over any distance. From step `stale` on, path_ holds nothing to join.
+  Sliced Join(Node node, int64_t floor, int64_t stale);
+  StateId* PathAt(int64_t step) { return &path_.items[step - path_first_]; }
+  Sliced NoteFarPaths();
+  void CopyRowToAnchor();
 
   const Model& model_;
   PathSearch& search_;
-  int64_t max_lag_steps_;
+  const int64_t lag_;
+  const bool resumable_;
   Pace& pace_;
-  bool any_forced_ = false;
-  // The leader's unsettled steps, while the search needs a Redo.
-  MeteredVector<StateId> guess_;
 
-  Reach reach_;
-  Scorer scorer_;
-  // No unsettled step from the first of these to the second rules out a state.
-  int64_t ruled_out_end_ = 0;
-  int64_t scanned_end_ = 0;
+  int64_t forced_end_ = -1;
+  int64_t block_steps_;
+  Backoff block_backoff_;
+  // Each becomes its forced state.
+  Buffer<StateId> leaders_;
+  Buffer<double> scratch_row_;
+  // The path of the last leader that forced a step, from step path_first_ on.
+  MeteredVector<StateId> path_;
+  int64_t path_first_ = 0;
+  // While a path is far (grid.h) at any unsettled step: the step at which one became so, and the
+  // step by which none was any longer.
+  std::optional<int64_t> far_since_;
+  std::optional<int64_t> far_until_;
+
+  // With `resumable`: the row before anchor_step_. Between chunks that is the first unsettled step.
+  Buffer<double> anchor_;
+  int64_t anchor_step_ = 0;
 };
 
 }  // namespace viterbi::engine

@@ -19,8 +19,8 @@ MaxRecurrence::MaxRecurrence(const Model& model, const Input& input, Record reco
       lane_split_(model, record, scorer_, meter) {}
 
 absl::Status MaxRecurrence::Advance(Run& run) {
-  if (run.steps >= LaneSplit::kMinSteps && model_.transitions().has_lanes()) {
-    if (run.first_step == 0) run.steps = 1;
+  if (run.steps >= LaneSplit::kMinSteps && model_.transitions().has_lanes() && !run.leaders) {
+    if (run.begins) run.steps = 1;
     if (TryLaneSplit(run)) return absl::OkStatus();
   }
   VITERBI_RETURN_IF_ERROR(scratch_.Fit(scratch_bytes_));
@@ -28,18 +28,22 @@ absl::Status MaxRecurrence::Advance(Run& run) {
   run.nanos += run.steps * step_nanos_;
   lane_split_backoff_.Waited(run.steps);
 
-  // Step 0 has no transition, and its record is never read.
+  // No move leads into the first step of a path, and its record is never read.
   const int stride = model_.stride();
   int done = 0;
-  if (run.first_step == 0) {
+  if (run.begins) {
     std::copy_n(model_.log_initial(), stride, run.row);
-    if (!AddScoresToRow(scorer_.scores(), stride, run.row, *run.total)) return scorer_.NoPath(0);
+    if (!AddScoresToRow(scorer_.scores(), stride, run.row, *run.total)) {
+      return scorer_.NoPath(run.first_step);
+    }
+    if (run.leaders) *run.leaders = LeaderOfRow(run.row);
     done = 1;
   }
   if (done == run.steps) return absl::OkStatus();
   const Progress progress = model_.transitions().Advance(
       {scorer_.scores() + done * stride, static_cast<int>(run.steps) - done, run.row, run.total,
-       record_, run.records + done * record_bytes_, scratch_.data(), &kernel_backoff_});
+       record_, run.records + done * record_bytes_, scratch_.data(), &kernel_backoff_,
+       run.leaders ? run.leaders + done : nullptr});
   run.steps = done + progress.steps;
   run.comeback = progress.outcome == RowOutcome::kComeback;
   if (progress.outcome == RowOutcome::kDead) return scorer_.NoPath(run.first_step + run.steps);

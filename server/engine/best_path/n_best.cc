@@ -76,7 +76,7 @@ Sliced NBest::Run(Trellis& trellis, ExactSum best_score, SequenceResult& result)
     if (!trellis.RecordsOf(segment)) co_await trellis.Recompute(segment);
     const auto* rows = reinterpret_cast<const double*>(trellis.RecordsOf(segment));
     const size_t row_doubles = trellis.record_bytes() / sizeof(double);
-    const int64_t lowest = std::max<int64_t>(segment.first, 1);
+    const int64_t lowest = std::max(segment.first, trellis.first_move());
     for (int64_t step = segment.end() - 1; step >= lowest; --step) {
       if (together_) {
         const int64_t first = std::max(lowest, step - kStaysAtOnce) + 1;

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
+#include <optional>
 #include <vector>
 
 #include "absl/strings/str_format.h"
+#include "server/engine/numeric/weight_rows.h"
 
 namespace viterbi::engine {
 
@@ -32,26 +35,10 @@ PathSearch::PathSearch(const Model& model, const Input& input, const Options& op
           options.record == Record::kBackPointers ? Pace::kSliceNanos / 4 / model.step_nanos() : 0),
       short_records_(meter) {}
 
-absl::Status PathSearch::RestartAt(int64_t step) {
-  restart_step_ = settled_end_ = step;
-  last_forcing_.reset();
-  tracing_ = false;
-  return trellis_.Restart(step);
-}
-
-absl::Status PathSearch::RestartAfter(Node settled, ExactSum leading_score) {
-  VITERBI_RETURN_IF_ERROR(RestartAt(settled.step + 1));
-  std::fill_n(trellis_.row(), model_.stride(), kImpossible);
-  trellis_.row()[settled.state] = 0;
-  trellis_.total() = leading_score;
-  last_settled_state_ = settled.state;
-  return absl::OkStatus();
-}
-
-absl::Status PathSearch::RestartFromGuess(int64_t step) {
-  VITERBI_RETURN_IF_ERROR(RestartAfter({step - 1, 0}, {}));
-  std::fill_n(trellis_.row(), model_.states(), 0);
-  return absl::OkStatus();
+absl::Status PathSearch::Restart(const StartRow& start) {
+  restart_step_ = output_.settled_end = start.step;
+  output_.tracing = false;
+  return trellis_.Restart(start);
 }
 
 absl::Status PathSearch::DecodeShort(int64_t steps, ExactSum& score) {
@@ -62,13 +49,17 @@ absl::Status PathSearch::DecodeShort(int64_t steps, ExactSum& score) {
   int64_t step = 0;
   bool comeback = false;
   while (step < steps && !comeback) {
-    Recurrence::Run run{step, steps - step, trellis_.row(), &trellis_.total(),
+    Recurrence::Run run{step,
+                        step < trellis_.first_move(),
+                        steps - step,
+                        trellis_.row(),
+                        &trellis_.total(),
                         &short_records_[step * record_bytes]};
     VITERBI_RETURN_IF_ERROR(recurrence_.Advance(run));
     step += run.steps;
     comeback = run.comeback;
   }
-  StateId last = comeback ? Leader() : 0;
+  StateId last = comeback ? LeaderOfRow(trellis_.row()) : 0;
   if (!comeback) VITERBI_RETURN_IF_ERROR(ChooseLast(last, score));
   std::vector<StateId>& path = output_.path.items;
   path.resize(steps);
@@ -98,11 +89,28 @@ Sliced PathSearch::Consume(int64_t input_end) {
     const bool thorough =
         trellis_.overflowing() && unsettled_steps() >= proven_window_ + proven_window_ / 8;
     if (thorough || settle_backoff_.ready()) {
-      const int64_t settled_before = settled_end_;
-      co_await SettleMerged(thorough);
-      settle_backoff_.Report(settled_end_ > settled_before, end() - first);
+      const int64_t settled_before = output_.settled_end;
+      co_await Settle(thorough ? Effort::kThorough : Effort::kQuick);
+      settle_backoff_.Report(output_.settled_end > settled_before, end() - first);
     }
   }
+}
+
+Sliced PathSearch::ConsumeWhileApart(int64_t input_end, StateId* leaders, double* row) {
+  std::copy_n(trellis_.row(), model_.stride(), row);
+  const StartRow start{end(), {row, row + model_.stride()}, trellis_.total()};
+  // Consume will meet any failure again, once the steps before it are out.
+  Sliced extend = trellis_.Extend(input_end, input_end, leaders);
+  while (!extend.Resume()) co_await Pause{true};
+  if (extend.status().ok() && !trellis_.comeback()) {
+    std::optional<Node> merge;
+    co_await traceback_.FindMerge(output_.settled_end, Effort::kLikelyApart, merge);
+    if (!merge) {
+      co_await NoteMissing({start.step, end()});
+      co_return;
+    }
+  }
+  trellis_.Rewind(start);
 }
 
 Sliced PathSearch::Replay(int64_t input_end) {
@@ -111,73 +119,46 @@ Sliced PathSearch::Replay(int64_t input_end) {
   trellis_.total() = leading_score;
 }
 
-Sliced PathSearch::SettleMerged(bool thorough) {
+Sliced PathSearch::Settle(Effort effort) {
   if (unsettled_steps() == 0) co_return;
   std::optional<Node> merge;
-  co_await traceback_.FindMerge(settled_end_, thorough, merge);
+  co_await traceback_.FindMerge(output_.settled_end, effort, merge);
   if (merge) co_await SettleUpTo(*merge);
-  proven_window_ = thorough ? unsettled_steps() : std::min(proven_window_, unsettled_steps());
+  proven_window_ =
+      effort == Effort::kQuick ? std::min(proven_window_, unsettled_steps()) : unsettled_steps();
 }
 
 Sliced PathSearch::SettleUpTo(Node last) {
-  const int64_t steps = last.step + 1 - settled_end_;
+  const int64_t first = output_.settled_end, steps = last.step + 1 - first;
   if (steps == 0) co_return;
-  tracing_ = true;
+  output_.tracing = true;
   co_await output_.path.Grow(steps, pace_);
   Traced traced;
-  co_await traceback_.Trace(last, settled_end_, &output_.path.items.end()[-steps], traced);
+  co_await traceback_.Trace(last, first, &output_.path.items.end()[-steps], traced);
   if (traced.far_step) co_await PrecisionLost(*traced.far_step);
-  tracing_ = false;
-  if (settled_end_ == restart_step_) entry_state_ = traced.before;
-  settled_end_ = last.step + 1;
-  last_settled_state_ = last.state;
-  trellis_.DropBefore(settled_end_);
+  output_.tracing = false;
+  if (first == restart_step_) output_.entry_state = traced.before;
+  output_.settled_end = last.step + 1;
+  output_.last_state = last.state;
+  trellis_.DropBefore(output_.settled_end);
 }
 
 Sliced PathSearch::RefuseComeback() {
-  if (record_ == Record::kBackPointers) co_await SettleAll(Leader());
+  if (record_ == Record::kBackPointers) co_await SettleAll(LeaderOfRow(trellis_.row()));
   co_await PrecisionLost(end() - 1);
 }
 
-StateId PathSearch::Leader() const {
-  const double* row = trellis_.row();
-  return std::find(row, row + model_.states(), 0.0) - row;
-}
-
-Sliced PathSearch::Guess(MeteredVector<StateId>& path, StateId& before) {
-  before = last_settled_state_;
-  if (unsettled_steps() == 0) co_return;
-  int64_t known = std::ssize(path.items);
-  co_await path.Grow(unsettled_steps() - known, pace_);
-  Node node{end() - 1, Leader()};
-  Traced traced{before};
-  for (int64_t back = 4;; back *= 2) {
-    known = std::max<int64_t>(known - back, 0);
-    co_await traceback_.Trace(node, settled_end_ + known, &path.items[known], traced);
-    if (known == 0 || path.items[known - 1] == traced.before) break;
-    node = {settled_end_ + known - 1, traced.before};
-  }
-  if (traced.far_step) co_await PrecisionLost(*traced.far_step);
-  if (known == 0) before = traced.before;
-}
-
-absl::Status PathSearch::Force(StateId state) {
-  VITERBI_RETURN_IF_ERROR(output_.forced.MakeRoom(1));
-  VITERBI_RETURN_IF_ERROR(output_.path.MakeRoom(1));
-  output_.forced.items.push_back(settled_end_++);
-  output_.path.items.push_back(state);
-  last_settled_state_ = state;
-  last_forcing_ = {end(), trellis_.total()};
-  trellis_.DropBefore(settled_end_);
+absl::Status PathSearch::Force(std::span<const StateId> states) {
+  VITERBI_RETURN_IF_ERROR(output_.forced.MakeRoom(states.size()));
+  VITERBI_RETURN_IF_ERROR(output_.path.MakeRoom(states.size()));
+  std::vector<int64_t>& forced = output_.forced.items;
+  forced.resize(forced.size() + states.size());
+  std::iota(forced.end() - std::ssize(states), forced.end(), output_.settled_end);
+  output_.path.items.insert(output_.path.items.end(), states.begin(), states.end());
+  output_.settled_end += std::ssize(states);
+  output_.last_state = states.back();
+  trellis_.DropBefore(output_.settled_end);
   return absl::OkStatus();
-}
-
-Sliced PathSearch::Redo() {
-  const int64_t input_end = end();
-  const Forcing forcing = *last_forcing_;
-  co_await RestartAfter({settled_end_ - 1, last_settled_state_}, forcing.leading_score);
-  co_await Replay(forcing.end);
-  while (end() < input_end) co_await trellis_.Extend(input_end, input_end);
 }
 
 absl::Status PathSearch::ChooseLast(StateId& last, ExactSum& score) const {

@@ -23,8 +23,7 @@ Traceback::Traceback(const Transitions& transitions, Trellis& trellis, Pace& pac
 
 Sliced Traceback::Trace(Node last, int64_t floor, StateId* path, Traced& traced) {
   const int64_t piece = Pace::PerSlice(predecessor_nanos_);
-  // Step 0 has no record.
-  const int64_t lowest = std::max<int64_t>(floor, 1);
+  const int64_t lowest = std::max(floor, trellis_.first_move());
   int64_t end = last.step + 1;
   StateId state = last.state;
   if (end == trellis_.end() && trellis_.row()[state] < -kFarGap) traced.far_step = last.step;
@@ -43,19 +42,21 @@ Sliced Traceback::Trace(Node last, int64_t floor, StateId* path, Traced& traced)
       end = first;
     }
   }
-  (floor == 0 ? path[0] : traced.before) = state;
+  (floor < lowest ? path[0] : traced.before) = state;
 }
 
-Sliced Traceback::FindMerge(int64_t floor, bool thorough, std::optional<Node>& merge) {
+Sliced Traceback::FindMerge(int64_t floor, Effort effort, std::optional<Node>& merge) {
   const int count = transitions_.states();
   co_await reservation_.GrowTo(5 * count * sizeof(int));
   place_of_state_.resize(count, kNone);
   merge.reset();
+  effort_ = effort;
+  const bool thorough = effort != Effort::kQuick;
   const double* row = trellis_.row();
   const auto alive = [](double score) { return score != kImpossible; };
 
   // Where paths never merge, a few of them show it at a fraction of the cost of following all.
-  if (!transitions_.has_lanes()) {
+  if (!transitions_.has_lanes() || effort == Effort::kLikelyApart) {
     const auto reversed = std::make_reverse_iterator(row + count);
     states_.clear();
     states_.push_back(std::find_if(row, row + count, alive) - row);
@@ -65,7 +66,7 @@ Sliced Traceback::FindMerge(int64_t floor, bool thorough, std::optional<Node>& m
       states_[1] = std::find_if(reversed, reversed + count, alive).base() - 1 - row;
     }
     Deduplicate(states_);
-    co_await Walk(floor, /*may_recompute=*/false);
+    co_await Walk(floor, /*may_recompute=*/effort == Effort::kLikelyApart);
     if (outcome_ == Outcome::kApart) co_return;
     const bool gains_little = outcome_ == Outcome::kUnknown || 2 * step_ < floor + trellis_.end();
     if (gains_little && !thorough) co_return;
@@ -97,7 +98,8 @@ Sliced Traceback::Walk(int64_t floor, bool may_recompute) {
     co_await CrossByRecords(segment, stop);
   }
   outcome_ = states_.size() == 1 ? Outcome::kMerged : Outcome::kApart;
-  if (outcome_ == Outcome::kApart && trellis_.segment_count() - index >= kSegmentsPerRoots) {
+  if (outcome_ == Outcome::kApart && effort_ != Effort::kLikelyApart &&
+      trellis_.segment_count() - index >= kSegmentsPerRoots) {
     co_await NoteRoots(index, floor);
   }
 }

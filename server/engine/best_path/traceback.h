@@ -17,18 +17,28 @@ struct Node {
   StateId state;
 };
 
-// Follows paths backwards through a trellis of kBackPointers records.
+// How hard to look for the step at which the surviving paths merge.
+enum class Effort {
+  // Gives up rather than recompute a segment, or gain little.
+  kQuick,
+  kThorough,
+  // As thorough, but made for a floor that moves on while the paths stay apart.
+  kLikelyApart,
+};
+
+// Follows paths backwards through a trellis of kBackPointers records. FindMerge is the online
+// Viterbi algorithm. It notes each segment's ancestors, so a window is not walked again and again.
 class Traceback {
  public:
   Traceback(const Transitions& transitions, Trellis& trellis, Pace& pace, MemoryMeter* meter);
 
-  // Writes the path that ends in `last` to path[0, last.step - floor]. Sets `traced.before` if
-  // `floor` is above 0, and `traced.far_step`, as an absolute step, if the path is ever far.
+  // Writes the path that ends in `last` to path[0, last.step - floor]. Sets `traced.before` if a
+  // move leads into `floor`, and `traced.far_step`, as an absolute step, if the path is ever far.
   Sliced Trace(Node last, int64_t floor, StateId* path, Traced& traced);
 
   // Sets `merge` to the latest node from step `floor` on through which all surviving paths pass, if
-  // there is one. Without `thorough`, it gives up rather than recompute a segment or gain little.
-  Sliced FindMerge(int64_t floor, bool thorough, std::optional<Node>& merge);
+  // there is one.
+  Sliced FindMerge(int64_t floor, Effort effort, std::optional<Node>& merge);
 
  private:
   enum class Outcome { kMerged, kApart, kUnknown };
@@ -54,6 +64,7 @@ class Traceback {
   std::vector<StateId> states_;
   int64_t step_ = 0;
   Outcome outcome_ = Outcome::kUnknown;
+  Effort effort_ = Effort::kQuick;
 
   // Scratch, of at most an entry per state each.
   Reservation reservation_;

@@ -57,6 +57,13 @@ HWY_INLINE Vec ToGrid(Vec value) {
   return hn::Round(value * Splat(kGridScale)) * Splat(1 / kGridScale);
 }
 
+// The lowest state at the top of a row that AddScores has left alive.
+HWY_INLINE StateId LeaderOf(const double* row) {
+  int first = 0;
+  while (!Any(Read(row + first) == Splat(0))) first += kLanes;
+  return first + hn::FindFirstTrue(kDoubles, Read(row + first) == Splat(0));
+}
+
 // AddScores for a leader of extraordinary size. Its weight and its score are taken out before the
 // two are added, so an outlier does not round away the differences between states.
 inline HWY_NOINLINE RowOutcome AddHugeScores(const double* scores, int stride, double* row,

@@ -20,6 +20,8 @@ bool AddScoresToRow(const double* scores, int stride, double* row, ExactSum& tot
   return AddScores(scores, stride, row, total) != RowOutcome::kDead;
 }
 
+StateId LeaderOfRow(const double* row) { return LeaderOf(row); }
+
 HWY_INLINE Vec StatesOnly(Vec scores, int first, int states) {
   const Mask wanted = hn::FirstN(kDoubles, std::max(states - first, 0));
   return hn::IfThenElse(wanted, scores, Splat(kImpossible));
@@ -109,12 +111,15 @@ HWY_AFTER_NAMESPACE();
 namespace viterbi::engine {
 
 HWY_EXPORT(AddScoresToRow);
+HWY_EXPORT(LeaderOfRow);
 HWY_EXPORT(MultiplyAndRescale);
 HWY_EXPORT(Normalize);
 
 bool AddScoresToRow(const double* scores, int stride, double* row, ExactSum& total) {
   return HWY_DYNAMIC_DISPATCH(AddScoresToRow)(scores, stride, row, total);
 }
+
+StateId LeaderOfRow(const double* row) { return HWY_DYNAMIC_DISPATCH(LeaderOfRow)(row); }
 
 void FillWithOnes(int states, double* row) {
   std::fill(std::fill_n(row, states, 1), row + Padded(states), kImpossible);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "server/engine/numeric/grid.h"
+#include "server/engine/numeric/types.h"
 
 // The forward and backward algorithms work on padded rows of weights. Plain numbers are quick, but
 // underflow for a state that falls far behind and may yet win. So an entry above 0 is the weight
@@ -11,6 +12,9 @@ namespace viterbi::engine {
 // The search's own step on a row of logs: row[k] += scores[k]; then the largest entry is moved out
 // of the row and into `total`. False if every state is impossible. `stride` is the padded length.
 bool AddScoresToRow(const double* scores, int stride, double* row, ExactSum& total);
+
+// The lowest state at the top of such a row.
+StateId LeaderOfRow(const double* row);
 
 // Sets every state's weight to 1.
 void FillWithOnes(int states, double* row);

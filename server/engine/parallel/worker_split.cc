@@ -35,11 +35,14 @@ Sliced WorkerSplit::Run(Part& part, int64_t lead_in) const {
   if (part.steps.first == 0) {
     co_await search.Restart();
   } else {
-    co_await search.RestartFromGuess(part.steps.first - lead_in);
-    co_await search.Replay(part.steps.first);
-    co_await search.RestartFromRow();
     co_await part.start_row.Fit(model_.states());
-    std::copy_n(search.trellis().row(), model_.states(), part.start_row.data());
+    const std::span row(part.start_row.data(), model_.states());
+    // The guess is that all states are equally likely.
+    std::ranges::fill(row, 0);
+    co_await search.Restart({part.steps.first - lead_in, row});
+    co_await search.Replay(part.steps.first);
+    std::copy_n(search.trellis().row(), row.size(), row.begin());
+    co_await search.Restart({part.steps.first, row});
   }
   co_await search.Consume(part.steps.end);
 }
@@ -67,7 +70,7 @@ Sliced WorkerSplit::Join(PathSearch::Output& output, ExactSum& score) {
     PathSearch& search = standing[index]->search;
     if (index + 1 < standing.size()) score.Add(search.trellis().total());
     co_await search.SettleAll(last);
-    last = search.entry_state();
+    last = search.output().entry_state;
   }
   for (Part* part : standing) co_await Append(*part, output);
 }

@@ -16,10 +16,8 @@ Forward::Forward(const Model& model, const Input& input, const Options& options,
       shares_(meter),
       filtered_(meter) {}
 
-absl::Status Forward::Restart(int64_t step, std::span<const double> row) {
-  VITERBI_RETURN_IF_ERROR(trellis_.Restart(step));
-  std::fill_n(trellis_.row(), model_.stride(), kImpossible);
-  std::copy(row.begin(), row.end(), trellis_.row());
+absl::Status Forward::Restart(const StartRow& start) {
+  VITERBI_RETURN_IF_ERROR(trellis_.Restart(start));
   return shares_.Fit(model_.stride());
 }
 

@@ -22,8 +22,8 @@ class Forward {
   Forward(const Model& model, const Input& input, const Options& options, Pace& pace,
           MemoryMeter* meter);
 
-  // Goes on from `step`, with `row` as the row of weights before it; empty for step 0.
-  absl::Status Restart(int64_t step, std::span<const double> row = {});
+  // The row is one of weights (weight_rows.h).
+  absl::Status Restart(const StartRow& start = {});
 
   Sliced Consume(int64_t end);
 

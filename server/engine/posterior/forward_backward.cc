@@ -41,7 +41,7 @@ Sliced ForwardBackward::Run(SequenceResult& result) {
     if (gives_likelihood()) result.log_likelihood = 0;
     co_return;
   }
-  co_await forward_.Restart(0);
+  co_await forward_.Restart();
   co_await forward_.Consume(input_.end());
   result.filtered = std::move(forward_.filtered().items);
   if (gives_likelihood()) {
@@ -85,7 +85,7 @@ Sliced ForwardBackward::RunBackward(SequenceResult& result) {
       Normalize(row, following, states, scratch);
       if (options_.confidence) result.confidence[step] = scratch[result.best.states[step]];
       if (options_.posteriors) std::copy_n(scratch, states, &result.posteriors[step * states]);
-      if (step == 0) break;
+      if (step < trellis.first_move()) break;
       MultiplyAndRescale(row + stride, states, following, scratch, unwanted);
       backward_.Apply(scratch, following);
       co_await pace_.Spend(backward_.nanos() + 2 * states);

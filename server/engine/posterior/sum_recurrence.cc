@@ -24,7 +24,7 @@ absl::Status SumRecurrence::Advance(Run& run) {
     double* row = reinterpret_cast<double*>(run.records) + 2 * i * stride;
     const double* scores = scorer_.scores() + i * stride;
     bool alive = true;
-    if (run.first_step + i == 0) {
+    if (run.begins && i == 0) {
       FillWithOnes(states, row);
       alive = MultiplyAndRescale(model_.log_initial(), states, row, predicted_.data(), *run.total);
     } else {

@@ -83,6 +83,17 @@ class Lanes {
     for (int k = 0; k < kCapacity; ++k) row_[k] = row_[k] - gain;
   }
 
+  // The best state of each row; of equals, the lowest.
+  HWY_INLINE Scores Leader() const {
+    Scores best = row_[0], leader = Set(0);
+#pragma GCC unroll 32
+    for (int k = 1; k < kCapacity; ++k) {
+      leader = hn::IfThenElse(row_[k] > best, Set(k), leader);
+      best = hn::Max(best, row_[k]);
+    }
+    return leader;
+  }
+
   // Writes the rows, whose largest entry is 0 straight after Level.
   HWY_INLINE void StoreRows(double* rows, int stride) const {
 #pragma GCC unroll 32

@@ -37,7 +37,10 @@ class RowKernel : public Transitions {
       double* next = step + 1 < block.steps ? row + length : block.row;
       kernel().MaxStep(row, scores, next, block);
       const RowOutcome outcome = AddScores(scores, length, next, *block.total);
-      if (HWY_LIKELY(outcome == RowOutcome::kAlive)) continue;
+      if (HWY_LIKELY(outcome == RowOutcome::kAlive)) {
+        if (block.leaders) block.leaders[step] = LeaderOf(next);
+        continue;
+      }
       if (next != block.row) std::copy_n(next, length, block.row);
       return {step + (outcome == RowOutcome::kComeback), outcome};
     }

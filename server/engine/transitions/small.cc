@@ -203,6 +203,7 @@ class Small : public Transitions {
       if (HWY_UNLIKELY(outcome != RowOutcome::kAlive)) {
         return {step + (outcome == RowOutcome::kComeback), outcome};
       }
+      if (block.leaders) block.leaders[step] = LeaderOf(row);
     }
     return {block.steps};
   }
@@ -214,6 +215,7 @@ class Small : public Transitions {
       if (keeps_rows) lane.StoreRows(reinterpret_cast<double*>(block.records) + step * states(), 1);
       const Unit record = hn::GetLane(lane.Step(block.scores + step * kStride));
       if (!keeps_rows) reinterpret_cast<Unit*>(block.records)[step] = record;
+      if (block.leaders) block.leaders[step] = hn::GetLane(lane.Leader());
       if (step % 32 == 31) lane.Level();
     }
     lane.Level();

@@ -41,6 +41,8 @@ struct StepBlock {
   // Aligned, of Transitions::scratch_bytes.
   std::byte* scratch;
   Backoff* backoff;
+  // If given, gets the state that leads at each step; of equals, the lowest.
+  StateId* leaders;
 };
 
 // A LaneBlock is a whole number of runs, unless it ends its sequences and keeps kBackPointers. Its

@@ -29,11 +29,15 @@ Trellis::Trellis(Recurrence& recurrence, int stride, const Options& options, Pac
       recomputed_records_(meter),
       recomputed_row_(meter) {}
 
-absl::Status Trellis::Restart(int64_t step) {
+absl::Status Trellis::Restart(const StartRow& start) {
   DropBefore(end_);
-  end_ = step;
-  total_ = {};
-  return row_.Fit(stride_);
+  first_move_ = start.step + start.row.empty();
+  end_ = start.step;
+  total_ = start.total;
+  VITERBI_RETURN_IF_ERROR(row_.Fit(stride_));
+  if (start.row.empty()) return absl::OkStatus();
+  std::fill(std::ranges::copy(start.row, row()).out, row() + stride_, kImpossible);
+  return absl::OkStatus();
 }
 
 int64_t Trellis::CapacityFor(int64_t expected_end) const {
@@ -70,26 +74,43 @@ absl::Status Trellis::Open(int64_t expected_end) {
   VITERBI_RETURN_IF_ERROR(segment->records.Fit(bytes));
   if (options_.may_evict) {
     VITERBI_RETURN_IF_ERROR(segment->start_row.Fit(stride_));
-    if (end_ > 0) std::copy_n(row(), stride_, segment->start_row.data());
+    if (end_ >= first_move_) std::copy_n(row(), stride_, segment->start_row.data());
   }
   resident_bytes_ += bytes;
   segments_.push_back(std::move(segment));
   return absl::OkStatus();
 }
 
-Sliced Trellis::Extend(int64_t end, int64_t expected_end) {
+Sliced Trellis::Extend(int64_t end, int64_t expected_end, StateId* leaders) {
   if (segments_.empty() || segments_.back()->full()) co_await Open(expected_end);
   Segment& segment = *segments_.back();
   comeback_ = false;
   while (end_ < end && !segment.full() && !comeback_) {
-    Recurrence::Run run{end_, std::min(end - end_, segment.capacity - segment.steps), row(),
-                        &total_, &segment.records[segment.steps * record_bytes_]};
+    Recurrence::Run run{end_,
+                        end_ < first_move_,
+                        std::min(end - end_, segment.capacity - segment.steps),
+                        row(),
+                        &total_,
+                        &segment.records[segment.steps * record_bytes_],
+                        leaders};
     co_await recurrence_.Advance(run);
+    if (leaders) leaders += run.steps;
     end_ += run.steps;
     comeback_ = run.comeback;
     segment.steps += run.steps;
     co_await pace_.Spend(run.nanos);
   }
+}
+
+void Trellis::Rewind(const StartRow& start) {
+  if (end_ > start.step) {
+    Segment& segment = *segments_.back();
+    segment.steps -= end_ - start.step;
+    segment.ancestors_step = segment.roots_step = -1;
+  }
+  end_ = start.step;
+  total_ = start.total;
+  std::ranges::copy(start.row, row());
 }
 
 void Trellis::DropBefore(int64_t step) {
@@ -121,19 +142,32 @@ const std::byte* Trellis::RecordsOf(const Segment& segment) const {
 }
 
 Sliced Trellis::Recompute(const Segment& segment) {
-  recomputed_ = nullptr;
-  co_await recomputed_records_.Fit(segment.steps * record_bytes_);
   co_await recomputed_row_.Fit(stride_);
-  if (segment.first > 0) std::copy_n(segment.start_row.data(), stride_, recomputed_row_.data());
+  if (segment.first >= first_move_) {
+    std::copy_n(segment.start_row.data(), stride_, recomputed_row_.data());
+  }
+  co_await Rerun({segment.first, segment.end()}, recomputed_row_.data());
+  recomputed_ = &segment;
+}
+
+Sliced Trellis::CarryRow(StepRange steps, double* row) {
+  for (int64_t first = steps.first; first < steps.end; first += usual_steps_) {
+    co_await Rerun({first, std::min(first + usual_steps_, steps.end)}, row);
+  }
+}
+
+Sliced Trellis::Rerun(StepRange steps, double* row) {
+  recomputed_ = nullptr;
+  co_await recomputed_records_.Fit((steps.end - steps.first) * record_bytes_);
   ExactSum unwanted;
-  for (int64_t done = 0; done < segment.steps;) {
-    Recurrence::Run run{segment.first + done, segment.steps - done, recomputed_row_.data(),
-                        &unwanted, &recomputed_records_[done * record_bytes_]};
+  for (int64_t step = steps.first; step < steps.end;) {
+    Recurrence::Run run{
+        step, step < first_move_, steps.end - step,
+        row,  &unwanted,          &recomputed_records_[(step - steps.first) * record_bytes_]};
     co_await recurrence_.Advance(run);
-    done += run.steps;
+    step += run.steps;
     co_await pace_.Spend(run.nanos);
   }
-  recomputed_ = &segment;
 }
 
 }  // namespace viterbi::engine

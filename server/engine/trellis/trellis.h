@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "server/base/sliced.h"
@@ -10,6 +11,15 @@
 #include "server/engine/options.h"
 
 namespace viterbi::engine {
+
+// Where a pass forward starts.
+struct StartRow {
+  int64_t step = 0;
+  // The row at the step before, an entry for each state. If it is empty, the paths begin at `step`,
+  // from the model's `initial`, and no move leads into it.
+  std::span<const double> row = {};
+  ExactSum total = {};
+};
 
 // A pass forward over the input that leaves a record of each step. Run again from the same row, it
 // leaves the same records.
@@ -21,13 +31,17 @@ class Recurrence {
 
   struct Run {
     int64_t first_step;
+    // Whether the paths begin at `first_step`.
+    bool begins;
     // In: the most steps to take. Out: the steps taken, at least one.
     int64_t steps;
-    // In: the padded row before `first_step`, unused if that is 0. Out: the last step's row.
+    // In: the padded row before `first_step`, unless `begins`. Out: the last step's row.
     double* row;
     // Gains what is taken out of the rows to keep their largest entry at 0.
     ExactSum* total;
     std::byte* records;
+    // If given, gets the state that leads at each step; of equals, the lowest.
+    StateId* leaders = nullptr;
     // Out: a rough cost of the work done.
     double nanos = 0;
     // Out: whether the last step's outcome was RowOutcome::kComeback.
@@ -76,11 +90,15 @@ class Trellis {
   Trellis(Recurrence& recurrence, int stride, const Options& options, Pace& pace,
           MemoryMeter* meter);
 
-  // Forgets all steps, and makes `step` the next. Unless that is 0, row() is then to be filled in.
-  absl::Status Restart(int64_t step);
+  // Forgets all steps.
+  absl::Status Restart(const StartRow& start);
   // Runs the recurrence up to `end`, or until a segment is full or there is a comeback.
   // `expected_end` sizes new segments.
-  Sliced Extend(int64_t end, int64_t expected_end);
+  Sliced Extend(int64_t end, int64_t expected_end, StateId* leaders = nullptr);
+  // Undoes the last Extend, which began at `start`, even if it failed.
+  void Rewind(const StartRow& start);
+  // Takes the padded `row` from before `steps` to their end, and leaves the trellis as it is.
+  Sliced CarryRow(StepRange steps, double* row);
   // Forgets the segments that end at or before `step`.
   void DropBefore(int64_t step);
   // Frees the memory that was kept for reuse.
@@ -93,6 +111,8 @@ class Trellis {
 
   int64_t first_step() const { return segments_.empty() ? end_ : segments_.front()->first; }
   int64_t end() const { return end_; }
+  // The first step into which a move leads. An earlier one has no record to read.
+  int64_t first_move() const { return first_move_; }
   // Whether the last Extend ended in a comeback (grid.h).
   bool comeback() const { return comeback_; }
   // The row at step end() - 1, and all that was taken out of the rows so far.
@@ -108,6 +128,8 @@ class Trellis {
   size_t record_bytes() const { return record_bytes_; }
 
  private:
+  // Runs `steps` again from `row`, into recomputed_records_.
+  Sliced Rerun(StepRange steps, double* row);
   absl::Status Open(int64_t expected_end);
   int64_t CapacityFor(int64_t expected_end) const;
 
@@ -122,6 +144,7 @@ class Trellis {
 
   Buffer<double> row_;
   ExactSum total_;
+  int64_t first_move_ = 0;
   int64_t end_ = 0;
   bool comeback_ = false;
   std::vector<std::unique_ptr<Segment>> segments_;

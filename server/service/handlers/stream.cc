@@ -138,10 +138,11 @@ Task<> Stream::SendUpdate(Ending ending) {
   VITERBI_CO_RETURN_IF_ERROR(memory.Resize(update_bytes));
 
   const bool checkpoint = resumable_ && ending == Ending::kChunk;
-  const size_t reply_bytes =
-      update_bytes / sizeof(engine::StateId) *
-          convert::PathBytesPerStep(model_->compiled, format_) +
-      (checkpoint && options_.filtered ? model_->compiled.state_count * sizeof(double) : 0);
+  const size_t checkpoint_rows =
+      checkpoint ? options_.filtered + options_.max_lag_steps.has_value() : 0;
+  const size_t reply_bytes = update_bytes / sizeof(engine::StateId) *
+                                 convert::PathBytesPerStep(model_->compiled, format_) +
+                             checkpoint_rows * model_->compiled.state_count * sizeof(double);
   for (bool last = false; !last;) {
     VITERBI_CO_RETURN_IF_ERROR(co_await call_.work().Handle(std::max(update_bytes, reply_bytes)));
     v1::StreamingDecodeResponse reply;

@@ -188,6 +188,19 @@ void AddLengthsAndOptions() {
     if (steps > 10'000'000) continue;
     Add("length/chain/24" + t, {.states = 24, .shape = "chain", .reach = 2, .steps = steps});
   }
+  // Every step of a chain is forced.
+  for (const int states : {3, 24, 100, 1000}) {
+    Case c{.states = states, .shape = "chain", .reach = 1, .steps = 10'000'000 / (50 + states)};
+    const std::string name = "lag/chain/" + std::to_string(states);
+    Add(name + "/whole", c);
+    c.chunk_steps = 1000;
+    Add(name + "/stream", c);
+    c.stream.resumable = true;
+    for (const int lag : {0, 20, 500}) {
+      c.stream.max_lag_steps = lag;
+      Add(name + "/" + std::to_string(lag), c);
+    }
+  }
   const std::map<std::string, Case> options = {
       {"none", {}},
       {"n_best_10", {.options = {.n_best = 10}}},

@@ -223,7 +223,7 @@ class Client:
         Args:
             provisional, filtered: See `Update`.
             max_lag: No step stays unsettled for more than this many later steps. Steps that it
-                decides are listed in `Update.forced`; after one, the path may not be the best.
+                decides are listed in `Update.forced`; only those may be off the best path.
             resumable: False makes a broken connection an error, and keeps no copy of the input.
             timeout: Seconds for the stream's whole life. Default: no limit.
 
