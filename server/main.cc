@@ -17,7 +17,7 @@ using service::Log;
 using service::LogLevel;
 
 constexpr int kFailure = 1;
-constexpr auto kTokenCheckInterval = std::chrono::milliseconds(250);
+constexpr auto kReloadInterval = std::chrono::milliseconds(250);
 
 // Call before any thread starts, so that all inherit it and only AwaitSignal sees these.
 sigset_t BlockStopSignals() {
@@ -43,7 +43,7 @@ int Serve(const service::ServerOptions& options, const sigset_t& stop) {
     return kFailure;
   }
   int signal = 0;
-  while ((signal = AwaitSignal(stop, kTokenCheckInterval)) < 0) (*server)->ReloadTokens();
+  while ((signal = AwaitSignal(stop, kReloadInterval)) < 0) (*server)->ReloadSecrets();
 
   bool hurry = false;
   const auto pause = [&](std::chrono::nanoseconds time) {

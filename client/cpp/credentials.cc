@@ -1,12 +1,6 @@
 #include "client/cpp/credentials.h"
 
-#include <arpa/inet.h>
-
 #include <algorithm>
-#include <cerrno>
-#include <fstream>
-#include <sstream>
-#include <system_error>
 #include <vector>
 
 #include "absl/strings/ascii.h"
@@ -14,26 +8,18 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "common/loopback.h"
+#include "common/read_file.h"
 #include "common/status_macros.h"
 
 namespace viterbi::client {
 namespace {
 
-absl::Status ReadFile(const std::string& path, const char* what, std::string& content) {
-  std::ifstream file(path, std::ios::binary);
-  if (!file) {
-    return absl::InvalidArgumentError(absl::StrCat("cannot read the ", what, " file ", path, ": ",
-                                                   std::generic_category().message(errno)));
-  }
-  content = (std::ostringstream() << file.rdbuf()).str();
-  return absl::OkStatus();
-}
-
 // gRPC reports a wrong file only as a failure to connect, so the commonest mix-ups are caught here.
 absl::Status ReadPem(const std::string& path, const char* what, const char* label,
                      std::string& pem) {
   if (path.empty()) return absl::OkStatus();
-  VITERBI_RETURN_IF_ERROR(ReadFile(path, what, pem));
+  VITERBI_ASSIGN_OR_RETURN(pem, ReadFile(absl::StrCat("the ", what, " file"), path));
   if (absl::StrContains(pem, absl::StrCat(label, "-----"))) return absl::OkStatus();
   return absl::InvalidArgumentError(
       absl::StrCat("the ", what, " file ", path, " holds no ", label, " in PEM form"));
@@ -42,7 +28,7 @@ absl::Status ReadPem(const std::string& path, const char* what, const char* labe
 absl::Status ReadAuthorization(const ClientOptions& options, std::string& authorization) {
   std::string text = options.token;
   if (!options.token_file.empty()) {
-    VITERBI_RETURN_IF_ERROR(ReadFile(options.token_file, "token", text));
+    VITERBI_ASSIGN_OR_RETURN(text, ReadFile("the token file", options.token_file));
   } else if (text.empty()) {
     return absl::OkStatus();
   }
@@ -55,17 +41,6 @@ absl::Status ReadAuthorization(const ClientOptions& options, std::string& author
   }
   authorization = absl::StrCat("Bearer ", token);
   return absl::OkStatus();
-}
-
-bool IsLoopbackHost(absl::string_view host_and_port) {
-  const bool bracketed = absl::ConsumePrefix(&host_and_port, "[");
-  const size_t end = bracketed ? host_and_port.find(']') : host_and_port.rfind(':');
-  const std::string host(host_and_port.substr(0, end));
-  if (in_addr v4{}; inet_pton(AF_INET, host.c_str(), &v4) == 1) {
-    return ntohl(v4.s_addr) >> 24 == IN_LOOPBACKNET;
-  }
-  if (in6_addr v6{}; inet_pton(AF_INET6, host.c_str(), &v6) == 1) return IN6_IS_ADDR_LOOPBACK(&v6);
-  return absl::EqualsIgnoreCase(host, "localhost");
 }
 
 }  // namespace

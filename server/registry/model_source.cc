@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <cerrno>
 #include <filesystem>
-#include <fstream>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "common/read_file.h"
 #include "server/convert/model/digest.h"
 #include "server/convert/model/model_file.h"
 #include "server/convert/status.h"
@@ -25,16 +25,12 @@ constexpr size_t kMaxNameBytes = 128;
 absl::StatusOr<FolderModel> LoadFile(const fs::path& path, const RegistryOptions& options) {
   VITERBI_RETURN_IF_ERROR(CheckName(path.stem().string()));
   struct stat file_status = {};
-  std::ifstream file(path, std::ios::binary);
-  if (!file || stat(path.c_str(), &file_status) != 0) {
+  if (stat(path.c_str(), &file_status) != 0) {
     return absl::InvalidArgumentError(std::generic_category().message(errno));
   }
   Reservation text_memory(options.meter);
   VITERBI_RETURN_IF_ERROR(text_memory.Grow(file_status.st_size));
-  std::string text(file_status.st_size, '\0');
-  if (!file.read(text.data(), file_status.st_size)) {
-    return absl::InvalidArgumentError("it cannot be read as a file");
-  }
+  VITERBI_ASSIGN_OR_RETURN(const std::string text, ReadFile("--models", path, file_status.st_size));
 
   FolderModel model{nullptr, {}, Reservation(options.meter)};
   VITERBI_ASSIGN_OR_RETURN(model.message, convert::ParseModelFile(text, model.memory));

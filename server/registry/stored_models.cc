@@ -47,17 +47,11 @@ absl::StatusOr<ModelHandle> StoredModels::Load(const ModelKey& key) {
 
 absl::StatusOr<ModelHandle> StoredModels::LoadOnce(const StoredVersion& version) {
   const VersionId id(version.info.name(), version.info.version());
-  {
-    std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return loading_.insert(id).second; });
-  }
+  const auto lock = loading_.Lock(id);
   absl::StatusOr<ModelHandle> model = cache_.Find({id.first, id.second, version.info.digest()});
   if (*model == nullptr) model = ReadAndCompile(version);
   // If the store has failed since, this caller can still use what was read.
   if (model.ok()) Publish(*model).IgnoreError();
-  const std::lock_guard lock(mutex_);
-  loading_.erase(id);
-  changed_.notify_all();
   return model;
 }
 
@@ -100,7 +94,7 @@ absl::StatusOr<v1::RegisterModelResponse> StoredModels::Add(std::shared_ptr<Load
   model->info = response.info();
   if (const absl::Status status = Publish(model); !status.ok() && !absl::IsNotFound(status)) {
     // The store failed right after the commit. The watcher corrects this guess when it is back.
-    const std::lock_guard lock(refresh_mutex_);
+    const auto lock = refreshing_.Lock(response.info().name());
     cache_.Add(std::move(model), response.info().version());
   }
   return response;
@@ -109,7 +103,7 @@ absl::StatusOr<v1::RegisterModelResponse> StoredModels::Add(std::shared_ptr<Load
 absl::StatusOr<int64_t> StoredModels::Delete(const std::string& name,
                                              std::optional<int64_t> version) {
   VITERBI_ASSIGN_OR_RETURN(const int64_t count, store_->Delete(name, version));
-  const std::lock_guard lock(refresh_mutex_);
+  const auto lock = refreshing_.Lock(name);
   // Listing what is left would make deleting many versions take quadratic time.
   if (const absl::StatusOr<StoredVersion> latest = store_->Find({name}); version && latest.ok()) {
     cache_.Drop(name, *version, latest->info.version());
@@ -121,7 +115,7 @@ absl::StatusOr<int64_t> StoredModels::Delete(const std::string& name,
 
 absl::Status StoredModels::Publish(const ModelHandle& model) {
   const v1::ModelInfo& info = model->info;
-  const std::lock_guard lock(refresh_mutex_);
+  const auto lock = refreshing_.Lock(info.name());
   VITERBI_ASSIGN_OR_RETURN(const StoredVersion latest, store_->Find({info.name()}));
   if (latest.info.version() != info.version()) {
     VITERBI_RETURN_IF_ERROR(store_->Find({info.name(), info.version()}).status());
@@ -131,7 +125,7 @@ absl::Status StoredModels::Publish(const ModelHandle& model) {
 }
 
 absl::Status StoredModels::Refresh(const std::string& name) {
-  const std::lock_guard lock(refresh_mutex_);
+  const auto lock = refreshing_.Lock(name);
   if (!cache_.Contains(name)) return absl::OkStatus();
   VITERBI_ASSIGN_OR_RETURN(const auto stored, store_->ListVersions(name, 0, INT64_MAX));
   cache_.Keep(name, stored);
@@ -141,7 +135,8 @@ absl::Status StoredModels::Refresh(const std::string& name) {
 absl::Status StoredModels::CatchUp() {
   VITERBI_ASSIGN_OR_RETURN(Changes changes, store_->ChangesAfter(revision_));
   for (const std::string& name : changes.names) VITERBI_RETURN_IF_ERROR(Refresh(name));
-  // What comes back may be a backup or a standby, whose revisions say nothing of what was lost.
+  // After an outage the store may be a restored backup or a standby that lacks recent changes. Its
+  // revisions do not show that, so every loaded name is checked.
   if (!store_up_ || changes.revision < revision_) {
     for (const std::string& name : cache_.Names()) VITERBI_RETURN_IF_ERROR(Refresh(name));
   }

@@ -8,11 +8,34 @@
 #include <string>
 #include <thread>
 
+#include "absl/cleanup/cleanup.h"
 #include "server/registry/model_cache.h"
 #include "server/registry/registry.h"
 #include "server/registry/stores/store.h"
 
 namespace viterbi::registry {
+
+// A mutex for each key, so that one who waits for the store delays only those with the same key.
+template <typename Key>
+class KeyedMutex {
+ public:
+  // Holds the key until the result is destroyed.
+  [[nodiscard]] auto Lock(Key key) {
+    std::unique_lock lock(mutex_);
+    released_.wait(lock, [&] { return held_.insert(key).second; });
+    return absl::MakeCleanup([this, key = std::move(key)] {
+      const std::lock_guard lock(mutex_);
+      held_.erase(key);
+      released_.notify_all();
+    });
+  }
+
+ private:
+  // Guards `held_`.
+  std::mutex mutex_;
+  std::condition_variable released_;
+  std::set<Key> held_;
+};
 
 // Keeps the models in memory in step with a store that other processes may change. Any number of
 // threads may call it. It runs two of its own: one watches the store, and one loads the latest
@@ -59,12 +82,12 @@ class StoredModels {
 
   // Held from asking the store about a name until the cache has the answer, so that an older answer
   // cannot overwrite a newer one.
-  std::mutex refresh_mutex_;
+  KeyedMutex<std::string> refreshing_;
+  KeyedMutex<VersionId> loading_;
 
-  // Guards the two sets, whose changes `changed_` announces.
+  // Guards `to_preload_`, whose changes `changed_` announces.
   std::mutex mutex_;
   std::condition_variable_any changed_;
-  std::set<VersionId> loading_;
   std::set<std::string> to_preload_;
 
   // Last, so that they stop first.

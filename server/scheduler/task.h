@@ -13,6 +13,7 @@ namespace viterbi::scheduler {
 
 // A coroutine's result. The coroutine starts when it is called and runs until it first waits, so
 // several may be under way at once. Await each exactly once; the awaiter may then be on any thread.
+// Destroying one that has not finished is a bug, and ends the process.
 //
 // Give each co_await a statement of its own: GCC 12 miscompiles some inside conditions.
 template <typename T = absl::Status>
@@ -41,7 +42,10 @@ class [[nodiscard]] Task {
 
   Task(Task&& other) noexcept : promise_(std::exchange(other.promise_, nullptr)) {}
   ~Task() {
-    if (promise_ != nullptr) std::coroutine_handle<promise_type>::from_promise(*promise_).destroy();
+    if (promise_ == nullptr) return;
+    // Another thread may be running in the frame that this would free.
+    if (!await_ready()) std::terminate();
+    std::coroutine_handle<promise_type>::from_promise(*promise_).destroy();
   }
 
   bool await_ready() const { return promise_->awaiter.load() == promise_; }

@@ -16,10 +16,13 @@ void Work::Turn::await_suspend(std::coroutine_handle<> coroutine) {
 
 absl::Status Work::Turn::await_resume() {
   if (pool_ != nullptr) work_.queue_time_ += Clock::now() - queued_at_;
-  absl::Status status = work_.status();
-  // Stopped work goes on to free its memory, which can take longer than a slice.
-  if (!status.ok()) work_.pool_.TryStay(Priority::kUnsliced);
-  return status;
+  return work_.CheckStopped();
+}
+
+absl::Status Work::CheckStopped() {
+  absl::Status reason = status();
+  if (!reason.ok()) pool_.TryStay(Priority::kUnsliced);
+  return reason;
 }
 
 Work::Turn Work::NextSlice() {

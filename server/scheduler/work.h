@@ -72,6 +72,9 @@ class Work {
   // first call counts.
   void Stop(absl::Status reason);
   absl::Status status() const { return root_->stopped_ ? root_->stop_reason_ : absl::OkStatus(); }
+  // The same, for the coroutine as it wakes. Stopped work goes on to free its memory, which can
+  // take longer than a slice, so it moves to an unsliced seat if one is free.
+  absl::Status CheckStopped();
 
   // The time spent waiting for seats since the last call.
   Clock::duration TakeQueueTime() { return std::exchange(queue_time_, {}); }

@@ -16,9 +16,9 @@ struct Seat {
 };
 thread_local Seat seat;
 
-// A gRPC thread that wakes while workers hold every CPU may wait milliseconds for the kernel's next
-// tick, so a worker offers its CPU after each slice. A neighbour that never sleeps would take far
-// more than its share that way, so the offers stop while long absences fill a third of the time.
+// A network thread that wakes while workers hold every CPU may wait milliseconds for the kernel's
+// next tick, so a worker yields after each slice. But each yield to a busy process, such as a
+// compiler, loses the worker milliseconds. So slow yields are rationed to a third of the time.
 void OfferCpu() {
   constexpr auto kLongAbsence = std::chrono::milliseconds(1);
   constexpr auto kBurst = std::chrono::milliseconds(200);

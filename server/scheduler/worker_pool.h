@@ -28,9 +28,10 @@ class WorkerPool {
   enum class Priority {
     // Sliced work that has had no turn yet. It gets half of the time, however much long work waits.
     kFresh,
-    // Work in its first few milliseconds, served in order: most ends within them, and sharing the
-    // time would only keep more of it in memory for longer. It takes turns with old work.
+    // Work in its first 8 ms, served first come, first served. Most calls end within that time,
+    // and round robin would keep them all in memory for longer. It alternates with kOld.
     kYoung,
+    // The rest, served round robin.
     kOld,
     kUnsliced,
   };

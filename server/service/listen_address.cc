@@ -1,8 +1,7 @@
 #include "server/service/listen_address.h"
 
-#include <arpa/inet.h>
-
 #include "absl/strings/numbers.h"
+#include "common/loopback.h"
 
 namespace viterbi::service {
 
@@ -22,10 +21,6 @@ absl::StatusOr<ListenAddress> ListenAddress::Parse(const std::string& flag,
   return address;
 }
 
-bool ListenAddress::IsLoopback() const {
-  in_addr address{};
-  if (inet_pton(AF_INET, host.c_str(), &address) == 1) return ntohl(address.s_addr) >> 24 == 127;
-  return host == "localhost" || host == "[::1]";
-}
+bool ListenAddress::IsLoopback() const { return IsLoopbackHost(host); }
 
 }  // namespace viterbi::service

@@ -10,7 +10,7 @@ namespace viterbi::service {
 
 class Call;
 
-// Which limit a call counts against. When memory runs short, uploads are ended in this order.
+// Which limit a call counts against.
 enum class CallKind {
   // Health and reflection: tiny messages, counted apart so that overload cannot fail a probe.
   kProbe,

@@ -1,14 +1,17 @@
 #pragma once
 
 #include <atomic>
+#include <list>
 #include <memory>
+#include <mutex>
+#include <vector>
 
 #include "server/jobs/memory_account.h"
 #include "server/registry/registry.h"
 #include "server/scheduler/gate.h"
 #include "server/scheduler/memory_budget.h"
 #include "server/scheduler/worker_pool.h"
-#include "server/service/open_calls.h"
+#include "server/service/methods.h"
 #include "server/service/options.h"
 #include "server/service/telemetry/metrics.h"
 #include "server/service/tokens.h"
@@ -21,6 +24,39 @@ enum class Phase {
   kLeaving,
   // New calls are refused.
   kDraining,
+};
+
+// Owns every call from its start until its transport is done with it.
+class OpenCalls {
+ public:
+  using Entry = std::list<std::shared_ptr<Call>>::iterator;
+
+  Entry Add(std::shared_ptr<Call> call) {
+    const std::lock_guard lock(mutex_);
+    return calls_.insert(calls_.end(), std::move(call));
+  }
+
+  void Remove(Entry entry) {
+    // Outlives the lock, since freeing a large reply is slow.
+    std::list<std::shared_ptr<Call>> removed;
+    const std::lock_guard lock(mutex_);
+    removed.splice(removed.end(), calls_, entry);
+  }
+
+  std::vector<std::shared_ptr<Call>> Snapshot() const {
+    const std::lock_guard lock(mutex_);
+    return {calls_.begin(), calls_.end()};
+  }
+
+  size_t size() const {
+    const std::lock_guard lock(mutex_);
+    return calls_.size();
+  }
+
+ private:
+  // Guards `calls_`.
+  mutable std::mutex mutex_;
+  std::list<std::shared_ptr<Call>> calls_;
 };
 
 // What all calls share. Any number of threads may use each part.

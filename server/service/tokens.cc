@@ -14,9 +14,9 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "common/read_file.h"
 #include "server/base/status.h"
 #include "server/convert/model/digest.h"
-#include "server/service/files.h"
 #include "server/service/telemetry/log.h"
 
 namespace viterbi::service {
@@ -46,8 +46,8 @@ absl::StatusOr<Hashes> HashLines(absl::string_view text, const std::string& orig
   return hashes;
 }
 
-// A short last line with no end may be the start of a token that is still being written, which
-// could be guessed.
+// A file that is being written may end in the first letters of a token, such as "h". Accepting that
+// as a token would let anyone in who guesses it.
 absl::Status CheckFinished(absl::string_view text, const std::string& origin) {
   constexpr size_t kHardToGuess = 16;
   const absl::string_view last = absl::StripAsciiWhitespace(text.substr(text.rfind('\n') + 1));
@@ -60,7 +60,7 @@ absl::Status CheckFinished(absl::string_view text, const std::string& origin) {
 // The tokens of one variable or one file.
 struct Group {
   absl::StatusOr<Hashes> ReadFile() const {
-    VITERBI_ASSIGN_OR_RETURN(const std::string text, ReadFlagFile(name, path));
+    VITERBI_ASSIGN_OR_RETURN(const std::string text, viterbi::ReadFile(name, path));
     VITERBI_ASSIGN_OR_RETURN(Hashes hashes, HashLines(text, origin()));
     if (started && !hashes.empty() && std::ranges::count(in_force, hashes.back()) == 0) {
       VITERBI_RETURN_IF_ERROR(CheckFinished(text, origin()));

@@ -81,7 +81,7 @@ def test_localhost_is_served_on_each_of_its_addresses(start_server):
 @pytest.mark.parametrize(
     ("flags", "limit"),
     [
-        ("--max-message-size 32MiB", "32 MiB (--max-message-size)"),
+        ("--max-memory 192MiB --max-message-size 32MiB", "32 MiB (--max-message-size)"),
         ("--max-memory 192MiB", "64 MiB (--max-message-size, at most 1/3 of --max-memory)"),
     ],
 )
@@ -121,7 +121,7 @@ def test_a_slow_oversized_message_is_cut_off_too(start_server):
             time.sleep(0.08)
             yield bytes(MIB // 16)
 
-    server = start_server("--max-message-size", "16MiB")
+    server = start_server("--max-memory", "48MiB")
     with closing(PacedCall(server.port, DECODE)) as call:
         upload_until_cut_off(call, pieces())
         assert call.code == grpc.StatusCode.RESOURCE_EXHAUSTED

@@ -2,6 +2,7 @@
 
 import shutil
 import socket
+import time
 
 import grpc
 import pytest
@@ -209,13 +210,29 @@ def test_certificates_are_reloaded_and_a_half_written_renewal_is_harmless(
     raw.register(earlier, "sticky", STICKY)
 
     shutil.copy(renewed.server_cert, certificate)
-    assert connects(server, certificates.credentials())
     server.wait_for_log("keeping the earlier TLS certificates.*is not the key of")
+    # For longer than a change takes to have an effect.
+    until = time.monotonic() + 1.5
+    while time.monotonic() < until:
+        assert connects(server, certificates.credentials())
 
     shutil.copy(renewed.server_key, key)
-    assert connects(server, renewed.credentials())
+    wait_until(lambda: connects(server, renewed.credentials()))
     assert not connects(server, certificates.credentials())
     assert decodes_tiny(earlier)
+
+
+def test_a_changed_client_authority_replaces_the_old_one(start_server, certificates, tmp_path):
+    authority = shutil.copy(certificates.ca, tmp_path / "live-ca.crt")
+    server = start_server(*tls_flags(certificates), "--tls-client-ca", authority)
+    other = Certificates(tmp_path)
+    newcomer = grpc.ssl_channel_credentials(
+        *(file.read_bytes() for file in (certificates.ca, other.client_key, other.client_cert))
+    )
+    assert not connects(server, newcomer)
+    shutil.copy(other.ca, authority)
+    wait_until(lambda: connects(server, newcomer))
+    assert not connects(server, certificates.credentials(mutual=True))
 
 
 def test_unusable_certificates_stop_the_start(certificates):

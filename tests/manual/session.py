@@ -43,7 +43,8 @@ def isolation():
         probe = subprocess.run([*command, "true"], capture_output=True, text=True)
         if probe.returncode == 0:
             return command
-    pytest.skip(f"the pages' ports need a network namespace: {probe.stderr}")
+    give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+    give_up(f"the pages' ports need a network namespace: {probe.stderr}")
 
 
 def patiently(code):

@@ -5,7 +5,6 @@
 #include <iterator>
 #include <latch>
 
-#include "server/registry/stores/sql_store.h"
 #include "tests/convert/helpers.h"
 #include "tests/registry/scratch.h"
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "server/registry/stores/store.h"
 
 namespace viterbi::registry {
 
@@ -61,5 +62,9 @@ struct Database {
 
 Database SqliteDatabase(const std::string& path);
 absl::StatusOr<Database> PostgresDatabase(const std::string& url);
+
+// Creates the tables if there are none, and refuses those of a newer release. Several processes may
+// share one database.
+absl::StatusOr<std::unique_ptr<Store>> OpenSqlStore(Database database);
 
 }  // namespace viterbi::registry

@@ -1,9 +1,8 @@
-#include "server/registry/stores/memory_store.h"
-
 #include <map>
 #include <mutex>
 
 #include "server/base/memory.h"
+#include "server/registry/stores/store.h"
 
 namespace viterbi::registry {
 namespace {

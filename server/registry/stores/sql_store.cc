@@ -1,5 +1,3 @@
-#include "server/registry/stores/sql_store.h"
-
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"

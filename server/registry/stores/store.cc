@@ -4,8 +4,6 @@
 #include "absl/strings/str_format.h"
 #include "server/convert/status.h"
 #include "server/registry/stores/database.h"
-#include "server/registry/stores/memory_store.h"
-#include "server/registry/stores/sql_store.h"
 
 namespace viterbi::registry {
 

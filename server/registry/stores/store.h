@@ -66,6 +66,10 @@ class Store {
 // `location` is the value of --store. The memory store counts its content against `meter`.
 absl::StatusOr<std::unique_ptr<Store>> OpenStore(const std::string& location, MemoryMeter* meter);
 
+// Not SQLite's ":memory:", which one connection owns: the pool closes a connection after any
+// failure, a registration would block every look-up, and its pages would lie outside the budget.
+std::unique_ptr<Store> MakeMemoryStore(MemoryMeter* meter);
+
 // The failures that stores share.
 absl::Status ModelNotFound(const ModelKey& key);
 absl::Status TooManyModels(int64_t max_models);

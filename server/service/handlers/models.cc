@@ -1,5 +1,3 @@
-#include <malloc.h>
-
 #include <string>
 
 #include "server/service/call.h"
@@ -12,23 +10,15 @@ namespace {
 
 using scheduler::Task;
 
-// A large model passes through many small allocations, on several threads. The allocator would keep
-// what they free, where the budget does not see it.
-void ReturnFreedMemory(Call& call) {
-  if (call.memory().bytes() > call.state().budget.limit() / 64) malloc_trim(0);
-}
-
 // Reads a request, answers it with `ask` on one of `threads`, and replies.
 template <typename Request, typename Ask>
 Task<> AskRegistry(Call& call, scheduler::WorkerPool& threads, Ask ask) {
   ArenaMessage<Request> request(&call.memory());
   VITERBI_CO_RETURN_IF_ERROR(co_await call.Receive(request));
-  VITERBI_CO_RETURN_IF_ERROR(call.AdmitToStore());
+  VITERBI_CO_RETURN_IF_ERROR(call.admission().EnterStoreQueue());
   VITERBI_CO_RETURN_IF_ERROR(co_await call.work().BlockOn(threads));
   Reservation reply_memory(&call.memory());
-  ReturnFreedMemory(call);
   const auto response = ask(request.message, reply_memory);
-  ReturnFreedMemory(call);
   if (!response.ok()) co_return response.status();
   co_return co_await call.Reply(*response);
 }
@@ -39,10 +29,10 @@ Task<absl::StatusOr<registry::ModelHandle>> FindModel(Call& call, registry::Mode
   registry::Registry& registry = *call.state().registry;
   absl::StatusOr<registry::ModelHandle> model = registry.FindLoaded(key);
   if (*model == nullptr) {
-    VITERBI_CO_RETURN_IF_ERROR(call.AdmitToStore());
+    VITERBI_CO_RETURN_IF_ERROR(call.admission().EnterStoreQueue());
     VITERBI_CO_RETURN_IF_ERROR(co_await call.work().BlockOn(call.state().lookups));
     model = registry.Load(key);
-    call.LeaveStore();
+    call.admission().LeaveStoreQueue();
   }
   if (model.ok()) {
     call.set_model((*model)->info.name());

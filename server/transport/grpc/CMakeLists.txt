@@ -3,13 +3,14 @@ viterbi_library(viterbi_grpc
                 PUBLIC viterbi_service
                 PRIVATE absl::strings absl::time gRPC::grpc++ OpenSSL::SSL)
 if(gRPC_VERSION VERSION_GREATER_EQUAL 1.65)
-  set_source_files_properties(library_log.cc tls.cc PROPERTIES COMPILE_DEFINITIONS
-                                                               VITERBI_RECENT_GRPC)
+  target_compile_definitions(viterbi_grpc PRIVATE VITERBI_RECENT_GRPC)
   target_link_libraries(viterbi_grpc PRIVATE absl::log_globals absl::log_initialize
                                              absl::log_sink_registry)
 endif()
-# Only for the release that it was tested with, and only where it is a shared library.
-get_target_property(grpc_type gRPC::grpc++ TYPE)
-if(gRPC_VERSION MATCHES "^1\\.51\\." AND grpc_type STREQUAL SHARED_LIBRARY)
-  set_source_files_properties(reactor.cc PROPERTIES COMPILE_DEFINITIONS VITERBI_INLINE_ON_DONE)
+# A sanitizer brings its own allocator.
+if(NOT VITERBI_SANITIZER)
+  find_package(PkgConfig REQUIRED)
+  pkg_check_modules(jemalloc REQUIRED IMPORTED_TARGET jemalloc)
+  target_link_libraries(viterbi_grpc PRIVATE PkgConfig::jemalloc)
+  target_compile_definitions(viterbi_grpc PRIVATE VITERBI_JEMALLOC)
 endif()

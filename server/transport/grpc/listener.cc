@@ -1,8 +1,8 @@
 #include "server/transport/grpc/listener.h"
 
+#include <linux/tcp.h>
 #include <netdb.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -89,8 +89,8 @@ absl::Status Listener::Bind(service::ListenAddress& address) {
       bound.insert(BytesOf(*place));
       continue;
     }
-    // One address is enough, since IPv6 may be off. But some clients would reach a rival on
-    // another.
+    // One address is enough, since IPv6 may be off. But if another program has the port on one of
+    // them, some clients would reach that program.
     error = errno;
     if (socket >= 0) close(socket);
     if (error == EADDRINUSE && !any_port) return failure(std::generic_category().message(error));
@@ -134,8 +134,14 @@ void Listener::Run(const std::stop_token& stop, const Handler& handler) {
 }
 
 bool Listener::Admit(int connection) {
+  // Looking for closed ones takes a system call on each, so a flood must not cause it every time.
+  constexpr auto kSearchInterval = std::chrono::milliseconds(100);
   const std::lock_guard lock(mutex_);
-  if (inodes_.size() >= max_connections_) ForgetClosed();
+  // The kernel gives out the lowest free number, so a closed connection is most often found here.
+  inodes_.erase(connection);
+  if (inodes_.size() >= max_connections_ && Clock::now() > searched_at_ + kSearchInterval) {
+    ForgetClosed();
+  }
   if (inodes_.size() >= max_connections_) return false;
   inodes_[connection] = InodeOf(connection);
   return true;
@@ -143,6 +149,7 @@ bool Listener::Admit(int connection) {
 
 void Listener::ForgetClosed() {
   std::erase_if(inodes_, [](const auto& each) { return InodeOf(each.first) != each.second; });
+  searched_at_ = Clock::now();
 }
 
 std::vector<int> Listener::Connections() {
@@ -152,6 +159,29 @@ std::vector<int> Listener::Connections() {
   connections.reserve(inodes_.size());
   for (const auto& [connection, inode] : inodes_) connections.push_back(connection);
   return connections;
+}
+
+std::unordered_map<std::string, uint64_t> Listener::BytesReceivedByPeer() {
+  std::unordered_map<std::string, uint64_t> received;
+  for (const int descriptor : Connections()) {
+    tcp_info info{};
+    socklen_t info_size = sizeof info;
+    sockaddr_storage storage{};
+    auto* peer = reinterpret_cast<sockaddr*>(&storage);
+    socklen_t peer_size = sizeof storage;
+    char host[NI_MAXHOST];
+    char port[NI_MAXSERV];
+    if (getsockopt(descriptor, IPPROTO_TCP, TCP_INFO, &info, &info_size) != 0 ||
+        getpeername(descriptor, peer, &peer_size) != 0 ||
+        getnameinfo(peer, peer_size, host, sizeof host, port, sizeof port,
+                    NI_NUMERICHOST | NI_NUMERICSERV) != 0) {
+      continue;
+    }
+    std::string name = host;
+    if (peer->sa_family == AF_INET6) name.insert(0, "[").append("]");
+    received[name.append(":").append(port)] = info.tcpi_bytes_received;
+  }
+  return received;
 }
 
 }  // namespace viterbi::grpc_transport

@@ -7,8 +7,12 @@
 // Settings that hold for the whole process.
 namespace viterbi::grpc_transport {
 
-// Sends gRPC's complaints to the log, and fits the allocator to the budget.
-void ConfigureLibraries(size_t max_memory_bytes, int workers);
+// Sends what gRPC logs to the server's log, rationed, and fits the allocator to the budget. Call
+// once.
+void ConfigureLibraries(size_t max_memory_bytes);
+
+// Gives the allocator's free pages back to the system now.
+void ReleaseFreedMemory();
 
 // Every connection is a file, and the usual soft limit is 1,024. Returns the new limit.
 size_t RaiseFileLimit();

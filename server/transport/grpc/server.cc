@@ -14,37 +14,23 @@
 #include <utility>
 
 #include "common/status_macros.h"
-#include "server/scheduler/machine.h"
-#include "server/service/errors.h"
-#include "server/service/server_state.h"
-#include "server/service/telemetry/gauges.h"
 #include "server/service/telemetry/log.h"
 #include "server/transport/grpc/listener.h"
 #include "server/transport/grpc/process.h"
 #include "server/transport/grpc/reactor.h"
-#include "server/transport/grpc/sockets.h"
 #include "server/transport/grpc/tls.h"
-#include "server/transport/grpc/watchdog.h"
+#include "server/transport/grpc/upload_guard.h"
 
 namespace viterbi::grpc_transport {
 namespace {
 
-using scheduler::Clock;
+using service::Log;
+using service::LogLevel;
 using std::chrono::milliseconds;
 using std::chrono::seconds;
 
 void FillDefaults(service::ServerOptions& options, bool loopback) {
-  if (options.workers == 0) options.workers = scheduler::AvailableCpus();
-  if (options.max_queue == 0) options.max_queue = 128 * options.workers;
-  // The rest is for the program itself, the allocator's slack and the kernel's socket buffers.
-  if (options.max_memory_bytes == 0) {
-    options.max_memory_bytes = scheduler::AvailableMemoryBytes() / 4 * 3;
-  }
-  if (options.max_stream_bytes == 0) {
-    options.max_stream_bytes = std::min(options.max_memory_bytes / 4, size_t{1} << 30);
-  }
-  // A larger message could never be parsed, and clients size theirs by this limit.
-  options.max_message_bytes = std::min(options.max_message_bytes, options.max_memory_bytes / 3);
+  service::FillDefaults(options);
   if (options.max_connections == 0) {
     options.max_connections = std::clamp<size_t>(options.max_memory_bytes >> 18, 256, 25'000);
   }
@@ -57,8 +43,7 @@ void FillDefaults(service::ServerOptions& options, bool loopback) {
 
 absl::Status CheckExposure(const service::ServerOptions& options, const service::Tokens& tokens) {
   if (!tokens.empty() && options.tls.certificate.empty()) {
-    service::Log(service::LogLevel::kWarning,
-                 "tokens cross the network in clear text without --tls-cert");
+    Log(LogLevel::kWarning, "tokens cross the network in clear text without --tls-cert");
   }
   if (!tokens.empty() || !options.tls.client_ca.empty()) return absl::OkStatus();
   if (!options.allow_unauthenticated) {
@@ -67,8 +52,7 @@ absl::Status CheckExposure(const service::ServerOptions& options, const service:
         " with no authentication: give --token-file or --admin-token-file (or VITERBI_TOKEN or "
         "VITERBI_ADMIN_TOKEN), or --tls-client-ca, or else --allow-unauthenticated");
   }
-  service::Log(service::LogLevel::kWarning,
-               "anyone who can reach the port may decode and change models");
+  Log(LogLevel::kWarning, "anyone who can reach the port may decode and change models");
   return absl::OkStatus();
 }
 
@@ -104,85 +88,64 @@ void ConfigureTransport(const service::ServerOptions& options, grpc::ServerBuild
   for (const auto& [name, value] : arguments) builder.AddChannelArgument(name, value);
 }
 
-absl::Status OpenRegistry(service::ServerState& state) {
-  registry::RegistryOptions options = state.options.registry;
-  options.meter = &state.model_memory;
-  options.preload_bytes = state.budget.limit() / 4;
-  options.warn = [](const std::string& message) {
-    service::Log(service::LogLevel::kWarning, message);
-  };
-  VITERBI_ASSIGN_OR_RETURN(state.registry, registry::Registry::Open(options));
-  state.budget.set_reclaim([&registry = *state.registry](size_t bytes) {
-    // Evicting in vain would only make the next callers wait for the store.
-    return std::cmp_greater_equal(registry.stats().loaded_bytes, bytes) &&
-           registry.Evict(bytes) >= bytes;
-  });
-  return absl::OkStatus();
-}
-
-absl::Status ServeMetrics(service::ServerState& state, Listener& listener) {
-  if (state.options.metrics_listen.empty()) return absl::OkStatus();
-  VITERBI_ASSIGN_OR_RETURN(
-      service::ListenAddress address,
-      service::ListenAddress::Parse("--metrics-listen", state.options.metrics_listen));
-  const auto read = [&state, &listener] {
-    return service::ReadGauges(state, listener.Connections().size());
-  };
-  VITERBI_ASSIGN_OR_RETURN(address.port, state.metrics.Serve(address, read));
-  service::Log(service::LogLevel::kInfo, "metrics on " + address.ToString());
-  return absl::OkStatus();
+// Runs on a thread of its own, for what no call can do for itself.
+void Watch(const std::stop_token& stop, service::Service& service, UploadGuard uploads) {
+  // Loopback brings in about 15 MB in a tick.
+  constexpr auto kTick = milliseconds(10);
+  constexpr int kTicksPerIdleCheck = 25;
+  for (int64_t tick = 1; !stop.stop_requested(); ++tick) {
+    std::this_thread::sleep_for(kTick);
+    if (tick % kTicksPerIdleCheck == 0) service.EndIdleCalls();
+    uploads.Check();
+  }
 }
 
 }  // namespace
 
 struct Server::Parts {
-  Parts(const service::ServerOptions& options, const service::Tokens& tokens,
-        scheduler::MemoryBudget& budget)
-      : listener(options.max_connections), state{options, tokens, budget} {}
-  ~Parts() {
-    listener.Stop();
-    // The registry's own threads may take memory while it is being destroyed.
-    state.budget.set_reclaim(nullptr);
-  }
+  explicit Parts(const service::ServerOptions& options)
+      : certificates(options.tls), listener(options.max_connections) {}
+  ~Parts() { listener.Stop(); }
 
-  // Ahead of the state, whose metrics read it.
+  Certificates certificates;
+  // Ahead of the service, whose metrics read it.
   Listener listener;
-  service::ServerState state;
-  ReactorService service{state};
+  std::unique_ptr<service::Service> service;
+  std::unique_ptr<ReactorService> reactors;
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor;
   std::unique_ptr<grpc::Server> server;
-  std::optional<Watchdog> watchdog;
+  std::jthread watchdog;
 };
 
-Server::Server(size_t max_memory_bytes) : budget_(max_memory_bytes) {}
+Server::Server(const service::ServerOptions& options) : parts_(std::make_unique<Parts>(options)) {}
 Server::~Server() = default;
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(service::ServerOptions options) {
-  VITERBI_ASSIGN_OR_RETURN(service::ListenAddress address,
-                           service::ListenAddress::Parse("--listen", options.listen));
+  VITERBI_ASSIGN_OR_RETURN(auto address, service::ListenAddress::Parse("--listen", options.listen));
   FillDefaults(options, address.IsLoopback());
-  ConfigureLibraries(options.max_memory_bytes, options.workers);
+  ConfigureLibraries(options.max_memory_bytes);
   std::optional<BatchScheduling> batch_scheduling(std::in_place);
-  VITERBI_ASSIGN_OR_RETURN(const service::Tokens tokens,
+  VITERBI_ASSIGN_OR_RETURN(const auto tokens,
                            service::Tokens::Load(options.decode_tokens, options.admin_tokens));
   if (!address.IsLoopback()) VITERBI_RETURN_IF_ERROR(CheckExposure(options, tokens));
-  VITERBI_ASSIGN_OR_RETURN(const auto credentials, MakeCredentials(options.tls));
 
-  std::unique_ptr<Server> server(new Server(options.max_memory_bytes));
-  server->parts_ = std::make_unique<Parts>(options, tokens, server->budget_);
+  std::unique_ptr<Server> server(new Server(options));
   Parts& parts = *server->parts_;
-  service::ServerState& state = parts.state;
-  VITERBI_RETURN_IF_ERROR(OpenRegistry(state));
-  VITERBI_RETURN_IF_ERROR(parts.listener.Bind(address));
-  VITERBI_RETURN_IF_ERROR(ServeMetrics(state, parts.listener));
-
   // Never undone: shutting gRPC down takes up to 10 s if any socket has lately been full.
   grpc_init();
+  VITERBI_ASSIGN_OR_RETURN(const auto credentials, parts.certificates.Load());
+  VITERBI_ASSIGN_OR_RETURN(parts.service, service::Service::Open(options, tokens));
+  service::ServerState& state = parts.service->state();
+  VITERBI_RETURN_IF_ERROR(parts.listener.Bind(address));
+  VITERBI_RETURN_IF_ERROR(
+      parts.service->ServeMetrics([&parts] { return parts.listener.Connections().size(); }));
+
+  parts.reactors = std::make_unique<ReactorService>(state);
   grpc::ServerBuilder builder;
   ConfigureTransport(options, builder);
   parts.acceptor = builder.experimental().AddExternalConnectionAcceptor(
       grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD, credentials);
-  builder.RegisterCallbackGenericService(&parts.service);
+  builder.RegisterCallbackGenericService(parts.reactors.get());
   parts.server = builder.BuildAndStart();
   if (parts.server == nullptr) return absl::InternalError("gRPC did not start");
   parts.listener.Start([&acceptor = *parts.acceptor](int listening_socket, int connection) {
@@ -191,48 +154,29 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(service::ServerOptions opt
     accepted.fd = connection;
     acceptor.HandleNewConnection(&accepted);
   });
-  // The watchdog must not wait its turn.
+  // Unlike the other threads, the watchdog must run as soon as it wakes.
   batch_scheduling.reset();
-  parts.watchdog.emplace(state, parts.listener);
-  service::Log(service::LogLevel::kInfo, "listening on " + address.ToString(),
-               {{"workers", std::to_string(options.workers)},
-                {"max_memory", jobs::FormatBytes(options.max_memory_bytes)},
-                {"store", state.registry->store_description()}});
+  parts.watchdog =
+      std::jthread(Watch, std::ref(*parts.service), UploadGuard(state, parts.listener));
+  Log(LogLevel::kInfo, "listening on " + address.ToString(),
+      {{"workers", std::to_string(options.workers)},
+       {"max_memory", jobs::FormatBytes(options.max_memory_bytes)},
+       {"store", state.registry->store_description()}});
   return server;
 }
 
-void Server::ReloadTokens() { parts_->state.tokens.Reload(); }
+void Server::ReloadSecrets() {
+  parts_->service->state().tokens.Reload();
+  parts_->certificates.Reload();
+}
 
 void Server::AnnounceShutdown(const Pause& pause) {
-  service::ServerState& state = parts_->state;
-  state.phase = service::Phase::kLeaving;
-  for (const auto& call : state.calls.Snapshot()) call->NoteShutdown();
-  service::Log(service::LogLevel::kInfo, "shutting down: health is now NOT_SERVING");
-  pause(state.options.drain_delay.value_or(seconds(0)));
+  parts_->service->AnnounceShutdown();
+  pause(parts_->service->state().options.drain_delay.value_or(seconds(0)));
 }
 
 bool Server::Drain(const Pause& pause) {
-  service::ServerState& state = parts_->state;
-  state.phase = service::Phase::kDraining;
-  service::Log(service::LogLevel::kInfo, "draining",
-               {{"calls", std::to_string(state.calls.size())}});
-  const Clock::time_point grace_end = Clock::now() + state.options.drain_grace;
-  bool waiting = true;
-  while (waiting && Clock::now() < grace_end) {
-    waiting = false;
-    // A stream that is being fed may be about to end. A quiet one is a live feed, which will not.
-    const Clock::time_point quiet = Clock::now() - seconds(1);
-    for (const auto& call : state.calls.Snapshot()) {
-      const service::OpenCall::Activity activity = call->activity();
-      if (activity.movable || (activity.kind == service::CallKind::kStream &&
-                               activity.no_message_since.value_or(quiet) < quiet)) {
-        call->Interrupt(service::DrainingError());
-      }
-      waiting = waiting || activity.kind != service::CallKind::kProbe;
-    }
-    if (waiting && pause(milliseconds(10))) break;
-  }
-  for (const auto& call : state.calls.Snapshot()) call->Interrupt(service::DrainingError());
+  parts_->service->Drain(pause);
   parts_->listener.Stop();
 
   // Past its deadline, Shutdown drops the calls whose clients do not read. It still waits for every
@@ -249,9 +193,11 @@ bool Server::Drain(const Pause& pause) {
 }
 
 void Server::Stop() {
-  parts_.reset();
-  service::Log(budget_.used() == 0 ? service::LogLevel::kInfo : service::LogLevel::kError,
-               "stopped", {{"leaked_bytes", std::to_string(budget_.used())}});
+  parts_->watchdog = {};
+  parts_->server.reset();
+  const size_t leaked = parts_->service->Close();
+  Log(leaked == 0 ? LogLevel::kInfo : LogLevel::kError, "stopped",
+      {{"leaked_bytes", std::to_string(leaked)}});
 }
 
 }  // namespace viterbi::grpc_transport

@@ -1,27 +1,23 @@
 #pragma once
 
-#include <chrono>
-#include <functional>
 #include <memory>
 
 #include "absl/status/statusor.h"
-#include "server/scheduler/memory_budget.h"
-#include "server/service/options.h"
+#include "server/service/service.h"
 
 namespace viterbi::grpc_transport {
 
-// The whole service, on a port. Logging must have been started.
+// The service, over gRPC on a port. Logging must have been started.
 class Server {
  public:
-  // Sleeps for up to the given time, and returns whether the operator has asked to hurry.
-  using Pause = std::function<bool(std::chrono::nanoseconds)>;
+  using Pause = service::Service::Pause;
 
   // Opens the store and listens. A failure names the flag at fault.
   static absl::StatusOr<std::unique_ptr<Server>> Start(service::ServerOptions options);
   ~Server();
 
-  // Call a few times a second; see Tokens::Reload.
-  void ReloadTokens();
+  // Reads the token and TLS files again. Call it a few times a second, from one thread.
+  void ReloadSecrets();
 
   // Turns health to NOT_SERVING, and goes on serving for --drain-delay so that proxies notice.
   void AnnounceShutdown(const Pause& pause);
@@ -33,9 +29,8 @@ class Server {
 
  private:
   struct Parts;
-  explicit Server(size_t max_memory_bytes);
+  explicit Server(const service::ServerOptions& options);
 
-  scheduler::MemoryBudget budget_;
   std::unique_ptr<Parts> parts_;
 };
 

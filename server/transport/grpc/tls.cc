@@ -1,30 +1,27 @@
 #include "server/transport/grpc/tls.h"
 
-#include <grpc/grpc.h>
-#include <grpc/grpc_security.h>
+#include <fcntl.h>
 #include <grpcpp/security/server_credentials.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
-#include <mutex>
-#include <string>
+#include <filesystem>
+#include <system_error>
 #include <tuple>
 #include <utility>
 
-#include "server/base/status.h"
-#include "server/service/files.h"
+#include "common/read_file.h"
+#include "common/status_macros.h"
 #include "server/service/telemetry/log.h"
 
 namespace viterbi::grpc_transport {
 namespace {
 
-struct Pems {
-  std::string certificate;
-  std::string key;
-  std::string client_ca;
-
-  bool operator==(const Pems&) const = default;
-};
+using Pems = Certificates::Pems;
+using service::Log;
+using service::LogLevel;
 
 absl::StatusOr<Pems> ReadPems(const service::TlsOptions& paths) {
   Pems pems;
@@ -33,9 +30,7 @@ absl::StatusOr<Pems> ReadPems(const service::TlsOptions& paths) {
         std::tuple("--tls-key", &paths.key, &pems.key),
         std::tuple("--tls-client-ca", &paths.client_ca, &pems.client_ca)}) {
     if (path->empty()) continue;
-    absl::StatusOr<std::string> text = service::ReadFlagFile(flag, *path);
-    if (!text.ok()) return text.status();
-    *pem = *std::move(text);
+    VITERBI_ASSIGN_OR_RETURN(*pem, ReadFile(flag, *path));
   }
   return pems;
 }
@@ -68,69 +63,81 @@ absl::Status CheckPems(const Pems& pems, const service::TlsOptions& paths) {
   return fault.empty() ? absl::OkStatus() : absl::InvalidArgumentError(fault);
 }
 
-// gRPC's own file watcher fails every handshake while a renewal is half written.
-class ReloadingCredentials final : public grpc::ServerCredentials {
- public:
-#ifdef VITERBI_RECENT_GRPC
-  explicit ReloadingCredentials(service::TlsOptions paths)
-      : ServerCredentials(nullptr), paths_(std::move(paths)) {}
-#else
-  explicit ReloadingCredentials(service::TlsOptions paths) : paths_(std::move(paths)) {}
-#endif
-
-  void SetAuthMetadataProcessor(const std::shared_ptr<grpc::AuthMetadataProcessor>&) override {}
-
- private:
-  int AddPortToServer(const std::string& address, grpc_server* server) override {
-    grpc_server_credentials* credentials = grpc_ssl_server_credentials_create_with_options(
-        grpc_ssl_server_credentials_create_options_using_config_fetcher(
-            paths_.client_ca.empty() ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
-                                     : GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY,
-            [](void* self, grpc_ssl_server_certificate_config** config) {
-              return static_cast<ReloadingCredentials*>(self)->Reload(*config);
-            },
-            this));
-    const int port = grpc_server_add_http2_port(server, address.c_str(), credentials);
-    grpc_server_credentials_release(credentials);
-    return port;
-  }
-
-  // Called at the start, and before each handshake.
-  grpc_ssl_certificate_config_reload_status Reload(grpc_ssl_server_certificate_config*& config) {
-    const std::lock_guard lock(mutex_);
-    absl::StatusOr<Pems> pems = ReadPems(paths_);
-    if (pems == last_read_) return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
-    last_read_ = pems;
-    if (const absl::Status status = pems.ok() ? CheckPems(*pems, paths_) : pems.status();
-        !status.ok()) {
-      service::Log(service::LogLevel::kWarning, "keeping the earlier TLS certificates",
-                   {{"error", static_cast<std::string>(status.message())}});
-      return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
-    }
-    const grpc_ssl_pem_key_cert_pair pair = {pems->key.c_str(), pems->certificate.c_str()};
-    // gRPC aborts without roots here, even if it is to ask for no client certificate.
-    const std::string& roots = paths_.client_ca.empty() ? pems->certificate : pems->client_ca;
-    config = grpc_ssl_server_certificate_config_create(roots.c_str(), &pair, 1);
-    service::Log(service::LogLevel::kInfo, "loaded the TLS certificates",
-                 {{"certificate", paths_.certificate}});
-    return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_NEW;
-  }
-
-  const service::TlsOptions paths_;
-  // Guards `last_read_`.
-  std::mutex mutex_;
-  absl::StatusOr<Pems> last_read_;
-};
-
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> MakeCredentials(
-    const service::TlsOptions& options) {
-  if (options.certificate.empty()) return grpc::InsecureServerCredentials();
-  const absl::StatusOr<Pems> pems = ReadPems(options);
-  if (!pems.ok()) return pems.status();
-  VITERBI_RETURN_IF_ERROR(CheckPems(*pems, options));
-  return std::shared_ptr<grpc::ServerCredentials>(std::make_shared<ReloadingCredentials>(options));
+// A file that exists only in this process's memory.
+class Certificates::MemoryFile {
+ public:
+  MemoryFile() = default;
+  MemoryFile(const MemoryFile&) = delete;
+  ~MemoryFile() { close(descriptor_); }
+
+  std::string path() const { return "/proc/self/fd/" + std::to_string(descriptor_); }
+  bool Write(const std::string& text) const {
+    return write(descriptor_, text.data(), text.size()) == std::ssize(text);
+  }
+  // Makes path() lead to the other's content, atomically.
+  void Become(const MemoryFile& other) const { dup3(other.descriptor_, descriptor_, O_CLOEXEC); }
+
+ private:
+  const int descriptor_ = memfd_create("tls", MFD_CLOEXEC);
+};
+
+struct Certificates::Copies {
+  MemoryFile certificate, key, client_ca;
+};
+
+Certificates::Certificates(service::TlsOptions paths) : paths_(std::move(paths)) {}
+Certificates::~Certificates() = default;
+
+absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> Certificates::Load() {
+  if (paths_.certificate.empty()) return grpc::InsecureServerCredentials();
+  copies_ = std::make_unique<Copies>();
+  last_read_ = ReadPems(paths_);
+  VITERBI_RETURN_IF_ERROR(Publish());
+
+  const bool mutual = !paths_.client_ca.empty();
+  grpc::experimental::TlsServerCredentialsOptions options(
+      std::make_shared<grpc::experimental::FileWatcherCertificateProvider>(
+          copies_->key.path(), copies_->certificate.path(), mutual ? copies_->client_ca.path() : "",
+          /*refresh_interval_sec=*/1));
+  options.watch_identity_key_cert_pairs();
+  if (mutual) {
+    options.watch_root_certs();
+    options.set_cert_request_type(GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
+  }
+  return grpc::experimental::TlsServerCredentials(options);
+}
+
+void Certificates::Reload() {
+  // A pipe can be read only once.
+  std::error_code ignored;
+  for (const std::string* path : {&paths_.certificate, &paths_.key, &paths_.client_ca}) {
+    if (std::filesystem::is_other(*path, ignored)) return;
+  }
+  const absl::StatusOr<Pems> pems = ReadPems(paths_);
+  if (copies_ == nullptr || std::exchange(last_read_, pems) == pems) return;
+  if (const absl::Status status = Publish(); !status.ok()) {
+    Log(LogLevel::kWarning, "keeping the earlier TLS certificates",
+        {{"error", static_cast<std::string>(status.message())}});
+  }
+}
+
+absl::Status Certificates::Publish() {
+  VITERBI_RETURN_IF_ERROR(last_read_.status());
+  VITERBI_RETURN_IF_ERROR(CheckPems(*last_read_, paths_));
+  const Copies fresh;
+  if (!fresh.certificate.Write(last_read_->certificate) || !fresh.key.Write(last_read_->key) ||
+      !fresh.client_ca.Write(last_read_->client_ca)) {
+    // The next Reload then tries again.
+    last_read_ = absl::UnavailableError("--tls-cert: no file is free for a copy in memory");
+    return last_read_.status();
+  }
+  copies_->certificate.Become(fresh.certificate);
+  copies_->key.Become(fresh.key);
+  copies_->client_ca.Become(fresh.client_ca);
+  Log(LogLevel::kInfo, "loaded the TLS certificates", {{"certificate", paths_.certificate}});
+  return absl::OkStatus();
 }
 
 }  // namespace viterbi::grpc_transport

@@ -1,0 +1,1 @@
+viterbi_test(service_test viterbi_service)
