@@ -36,11 +36,11 @@ def test_registered_is_kept_through_a_crash(start_server):
     assert client.decode("m", [0, 1000, 0], version=1).states.tolist() == [0, 1, 0]
 
 
-@pytest.mark.parametrize("schema", [1])
-def test_registered_is_kept_through_an_upgrade(start_server, tmp_path, schema):
-    store = shutil.copy(FIXTURES / f"schema-{schema}.db", tmp_path)
+@pytest.mark.parametrize("fixture", ["schema-1", "release-0.1.0"])
+def test_registered_is_kept_through_an_upgrade(start_server, tmp_path, fixture):
+    store = shutil.copy(FIXTURES / f"{fixture}.db", tmp_path)
     client = Client(start_server("--store", store).address)
-    expected = json.loads((FIXTURES / f"schema-{schema}.json").read_text())
+    expected = json.loads((FIXTURES / f"{fixture}.json").read_text())
     names = [info.name for info in client.list_models()]
     stored = [(info.name, info.version) for name in names for info in client.list_models(name)]
     assert stored == [(each["name"], each["version"]) for each in expected]
@@ -49,6 +49,8 @@ def test_registered_is_kept_through_an_upgrade(start_server, tmp_path, schema):
         assert result.states.tolist() == each["states"]
         assert result.log_probability == pytest.approx(each["log_probability"], abs=1e-6)
         assert client.register("again", each["model"]).digest == each["digest"]
+        exported = client.export(each["name"], version=each["version"])
+        assert client.register("again", exported).digest == each["digest"]
     # Its version 3 was deleted.
     assert client.register("changing", STICKY).version == 4
 
