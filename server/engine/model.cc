@@ -18,7 +18,7 @@ Model::Model(std::span<const double> log_initial, std::span<const double> log_fi
 }
 
 size_t Model::bytes() const {
-  return sizeof(*this) + BytesOf(log_initial_, log_final_) + transitions_->bytes() +
+  return sizeof(*this) + BytesOf(log_initial_, log_final_) + transitions_->traits().bytes +
          emitter_->bytes();
 }
 

@@ -26,10 +26,10 @@ class Model {
   int stride() const { return Padded(states()); }
   // The numbers in one observation.
   int columns() const { return emitter_->columns(); }
-  // The memory that the model holds.
+  // The memory that the model holds from the start. Transitions::sum_bytes may come on top.
   size_t bytes() const;
   // A rough cost of decoding one step.
-  double step_nanos() const { return transitions_->step_nanos() + emitter_->step_nanos(); }
+  double step_nanos() const { return transitions_->traits().step_nanos + emitter_->step_nanos(); }
 
   // Padded rows.
   const double* log_initial() const { return log_initial_.data(); }

@@ -10,10 +10,14 @@ namespace viterbi::engine {
 namespace {
 
 // The input is worth keeping if it is smaller than the records that it lets the trellis evict.
+// LagLimiter needs it to make checkpoints.
 bool KeepsInput(const Model& model, const StreamOptions& options) {
-  return options.max_lag_steps ||
-         model.columns() * sizeof(double) < model.transitions().record_bytes(Record::kBackPointers);
+  return (options.max_lag_steps && options.resumable) ||
+         model.columns() * sizeof(double) <
+             model.transitions().traits().record_bytes(Record::kBackPointers);
 }
+
+bool IsFrugal(const Model& model) { return model.step_nanos() > 10e3; }
 
 // Kernels rely on a row's scores being on the grid, with the best at 0.
 bool IsRowOfScores(const std::vector<double>& row, int states) {
@@ -52,10 +56,13 @@ StreamDecoder::StreamDecoder(std::shared_ptr<const Model> model, const StreamOpt
       // Less memory means shorter slices too, since a slice's output waits for its end.
       pace_(Pace::kSliceNanos * std::min(options.trellis_bytes, kTrellisBytes) / kTrellisBytes),
       input_(model_->states(), model_->columns(), meter),
-      search_(*model_, input_,
-              {.trellis = {keeps_input_, options.trellis_bytes, /*streaming=*/true}}, pace_, meter),
+      search_(
+          *model_, input_,
+          {.trellis = {keeps_input_, options.trellis_bytes, /*streaming=*/true, IsFrugal(*model_)}},
+          pace_, meter),
       provisional_(meter) {
-  if (options.filtered) forward_.emplace(*model_, input_, Forward::Options(), pace_, meter);
+  if (options.filtered)
+    forward_.emplace(*model_, input_, Forward::Options{.frugal = IsFrugal(*model_)}, pace_, meter);
   if (options.max_lag_steps) {
     lag_limiter_.emplace(*model_, search_, options, pace_, meter);
   }
@@ -136,6 +143,7 @@ Sliced StreamDecoder::ConsumeChunk() {
   }
   if (options_.provisional) co_await Guess();
   search_.trellis().Trim();
+  if (forward_) forward_->trellis().Trim();
   co_await input_.Release(keeps_input_ ? search_.trellis().first_step() : input_.end(), pace_);
   chunk_is_done_ = true;
 }

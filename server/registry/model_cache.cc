@@ -81,7 +81,8 @@ size_t ModelCache::Evict(size_t bytes, bool spare_latest) {
   for (; freed < bytes && !idle.empty(); idle.pop_back()) {
     std::ranges::pop_heap(idle, std::greater());
     const v1::ModelInfo& info = *std::get<const v1::ModelInfo*>(idle.back());
-    freed += dropped.emplace_back(Remove(info.name(), info.version()))->compiled.memory.bytes();
+    const auto& compiled = dropped.emplace_back(Remove(info.name(), info.version()))->compiled;
+    freed += compiled.memory.bytes() + compiled.engine->transitions().sum_bytes();
     ++stats_.evictions;
   }
   return freed;

@@ -19,14 +19,13 @@ using scheduler::Clock;
 
 absl::Status OpenRegistry(ServerState& state) {
   registry::RegistryOptions options = state.options.registry;
-  options.meter = &state.model_memory;
+  options.meter = options.limits.sums_meter = &state.model_memory;
   options.preload_bytes = state.budget.limit() / 4;
   options.warn = [](const std::string& message) { Log(LogLevel::kWarning, message); };
   VITERBI_ASSIGN_OR_RETURN(state.registry, registry::Registry::Open(options));
-  state.budget.set_reclaim([&registry = *state.registry](size_t bytes) {
+  state.budget.set_reclaim([&state](size_t bytes) {
     // Evict nothing unless it can be enough: each evicted model must be loaded again.
-    return std::cmp_greater_equal(registry.stats().loaded_bytes, bytes) &&
-           registry.Evict(bytes) >= bytes;
+    return state.model_memory.bytes() >= bytes && state.registry->Evict(bytes) >= bytes;
   });
   return absl::OkStatus();
 }

@@ -13,7 +13,9 @@ from harness.serving import (
     OpenStream,
     decodes_tiny,
     failure,
+    heavy_request,
     metrics,
+    wait_until_empty,
     wait_until_idle,
     with_sticky,
 )
@@ -112,3 +114,15 @@ def test_a_flood_of_failures_does_not_flood_the_log(start_server):
     lines = [line for line in server.log.splitlines() if "call failed" in line]
     seconds = {line[:19] for line in lines}
     assert 50 <= len(lines) <= 50 * (len(seconds) + 1)
+
+
+def test_what_probabilities_need_is_built_once_and_goes_with_the_model(start_server):
+    server = start_server("--store", "models.db", *METRICS)
+    request = heavy_request(server, steps=10)
+    request.options.confidence = True
+    held = [metrics(server)["viterbi_model_memory_bytes"]]
+    for _ in range(2):
+        server.stubs.Decode(request)
+        held.append(metrics(server)["viterbi_model_memory_bytes"])
+    assert held[0] + 4 * 8 * 512**2 <= held[1] == held[2]
+    wait_until_empty(server)

@@ -103,9 +103,10 @@ TEST(Stream, SettlesAcrossEvictedSegments) {
         if (i / states / half != i % states / half) problem.transitions[i] = kImpossible;
       }
       std::fill_n(&problem.scores[(1200 + seed) * states], half, kImpossible);
-      // Any max_lag keeps the input, without which nothing could be evicted.
-      ExpectExactSettling(problem, chunk_steps,
-                          {.max_lag_steps = 1500, .trellis_bytes = size_t{100} * half * half});
+      // These options keep the input, without which nothing could be evicted.
+      ExpectExactSettling(
+          problem, chunk_steps,
+          {.max_lag_steps = 1500, .resumable = true, .trellis_bytes = size_t{100} * half * half});
     }
   }
 }
@@ -154,9 +155,10 @@ size_t ExpectPlainForcing(const Problem& problem, int lag) {
     forced.push_back(step);
   }
   for (const auto& [max_chunk, bytes] : {std::pair{1, 2000}, {40, 2000}, {900, 1 << 20}}) {
-    const auto streamed =
-        DecodeInChunks(problem, {.max_lag_steps = lag, .trellis_bytes = static_cast<size_t>(bytes)},
-                       max_chunk, lag);
+    const auto streamed = DecodeInChunks(
+        problem,
+        {.max_lag_steps = lag, .resumable = true, .trellis_bytes = static_cast<size_t>(bytes)},
+        max_chunk, lag);
     EXPECT_EQ(StepOf(streamed.status()), plain.dead_step());
     EXPECT_EQ(streamed.ok(), !path.empty());
     if (!streamed.ok()) continue;

@@ -65,6 +65,8 @@ struct CompiledModel {
 struct ModelLimits {
   // --max-states.
   int32_t max_states = 4'000'000;
+  // Pays for what a model builds when probabilities are first asked of it, and must outlive it.
+  MemoryMeter* sums_meter = nullptr;
 };
 
 // Checks every rule and compiles. Asks `meter`, which may be null and must outlive the result,

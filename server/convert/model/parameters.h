@@ -74,6 +74,7 @@ class ParameterReader {
 
   // 0 until an array has set it.
   int32_t length(char axis) const { return axes_[axis - 'A'].length; }
+  const ModelLimits& limits() const { return limits_; }
   bool unnormalized() const { return unnormalized_; }
   Reservation& scratch() { return scratch_; }
 

@@ -147,8 +147,9 @@ absl::StatusOr<std::unique_ptr<const engine::Transitions>> CompileTransitions(
                            model.has_edges() ? ReadEdges(model.edges(), log_final, reader)
                                              : ReadMatrix(model, log_final, reader));
   scratch.ShrinkTo(held + IncomingBytes(incoming.states(), incoming.sources.size()));
-  VITERBI_ASSIGN_OR_RETURN(auto transitions, engine::MakeKernel(incoming, scratch));
-  VITERBI_RETURN_IF_ERROR(scratch.Resize(held + transitions->bytes()));
+  VITERBI_ASSIGN_OR_RETURN(auto transitions,
+                           engine::MakeKernel(incoming, scratch, reader.limits().sums_meter));
+  VITERBI_RETURN_IF_ERROR(scratch.Resize(held + transitions->traits().bytes));
   return transitions;
 }
 

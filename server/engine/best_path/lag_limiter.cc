@@ -98,7 +98,7 @@ Sliced LagLimiter::Force(int64_t count) {
   }
   co_await path_.Grow(search_.end() - stale, pace_);
 
-  const double nanos = 2 + model_.transitions().predecessor_nanos();
+  const double nanos = 2 + model_.transitions().traits().predecessor_nanos;
   for (int64_t i = 0; i < count; ++i) {
     Node node{first + i, leaders_[i]};
     if (stale < node.step || !JoinNearby(node, oldest + i)) co_await Join(node, oldest + i, stale);

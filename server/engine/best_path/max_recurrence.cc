@@ -11,15 +11,16 @@ MaxRecurrence::MaxRecurrence(const Model& model, const Input& input, Record reco
     : model_(model),
       input_(input),
       record_(record),
-      record_bytes_(model.transitions().record_bytes(record)),
-      scratch_bytes_(model.transitions().scratch_bytes()),
+      record_bytes_(model.transitions().traits().record_bytes(record)),
+      scratch_bytes_(model.transitions().traits().scratch_bytes),
       step_nanos_(model.step_nanos()),
       scorer_(model, input, meter),
       scratch_(meter),
       lane_split_(model, record, scorer_, meter) {}
 
 absl::Status MaxRecurrence::Advance(Run& run) {
-  if (run.steps >= LaneSplit::kMinSteps && model_.transitions().has_lanes() && !run.leaders) {
+  if (run.steps >= LaneSplit::kMinSteps && model_.transitions().traits().has_lanes &&
+      !run.leaders) {
     if (run.begins) run.steps = 1;
     if (TryLaneSplit(run)) return absl::OkStatus();
   }

@@ -17,6 +17,10 @@ class MaxRecurrence : public Recurrence {
 
   size_t record_bytes() const override { return record_bytes_; }
   absl::Status Advance(Run& run) override;
+  void Trim() override {
+    scorer_.Trim();
+    scratch_.Release();
+  }
 
   Scorer& scorer() { return scorer_; }
 

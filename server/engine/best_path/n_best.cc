@@ -70,7 +70,7 @@ Sliced NBest::Run(Trellis& trellis, ExactSum best_score, SequenceResult& result)
   co_await Select(trellis.end() - 1, trellis.row(), best_path.data());
 
   const Transitions& transitions = model_.transitions();
-  const double look_nanos = 5 + transitions.predecessor_nanos();
+  const double look_nanos = 5 + transitions.traits().predecessor_nanos;
   for (size_t index = trellis.segment_count(); index-- > 0;) {
     const Trellis::Segment& segment = trellis.segment(index);
     if (!trellis.RecordsOf(segment)) co_await trellis.Recompute(segment);
@@ -122,7 +122,7 @@ double NBest::StepBack(const double* row) {
       transitions.FindPredecessors(row, ending.state, max_loss, predecessors_);
       if (predecessors_.size() - first > count_) KeepBest(predecessors_, first, count_, losses_);
       end = predecessors_.size();
-      nanos += transitions.predecessor_nanos();
+      nanos += transitions.traits().predecessor_nanos;
     }
     for (int i = first; i < end; ++i) {
       const double loss = ending.loss + predecessors_[i].loss;

@@ -1,12 +1,14 @@
 #include "server/engine/best_path/traceback.h"
 
 #include <algorithm>
+#include <iterator>
 #include <numeric>
 
 namespace viterbi::engine {
 namespace {
 
 constexpr int kNone = -1;
+constexpr size_t kMaxHoldouts = 6;
 // A walk this long leaves a shortcut, or a stream that never merges would cross its whole window
 // after each chunk.
 constexpr size_t kSegmentsPerRoots = 32;
@@ -18,7 +20,7 @@ Traceback::Traceback(const Transitions& transitions, Trellis& trellis, Pace& pac
     : transitions_(transitions),
       trellis_(trellis),
       pace_(pace),
-      predecessor_nanos_(transitions.predecessor_nanos()),
+      predecessor_nanos_(transitions.traits().predecessor_nanos),
       reservation_(meter) {}
 
 Sliced Traceback::Trace(Node last, int64_t floor, StateId* path, Traced& traced) {
@@ -56,7 +58,7 @@ Sliced Traceback::FindMerge(int64_t floor, Effort effort, std::optional<Node>& m
   const auto alive = [](double score) { return score != kImpossible; };
 
   // Where paths never merge, a few of them show it at a fraction of the cost of following all.
-  if (!transitions_.has_lanes() || effort == Effort::kLikelyApart) {
+  if (!transitions_.traits().has_lanes || effort == Effort::kLikelyApart) {
     const auto reversed = std::make_reverse_iterator(row + count);
     states_.clear();
     states_.push_back(std::find_if(row, row + count, alive) - row);
@@ -65,6 +67,9 @@ Sliced Traceback::FindMerge(int64_t floor, Effort effort, std::optional<Node>& m
     if (states_[0] == states_[1]) {
       states_[1] = std::find_if(reversed, reversed + count, alive).base() - 1 - row;
     }
+    // In a sticky model, a path that was apart has probably stayed where it was.
+    std::ranges::copy_if(holdouts_, std::back_inserter(states_),
+                         [&](StateId state) { return alive(row[state]); });
     Deduplicate(states_);
     co_await Walk(floor, /*may_recompute=*/effort == Effort::kLikelyApart);
     if (outcome_ == Outcome::kApart) co_return;
@@ -78,6 +83,9 @@ Sliced Traceback::FindMerge(int64_t floor, Effort effort, std::optional<Node>& m
   }
   co_await Walk(floor, thorough);
   if (outcome_ == Outcome::kMerged) merge = Node{step_, states_[0]};
+  if (effort == Effort::kLikelyApart) {
+    holdouts_.assign(states_.begin(), states_.begin() + std::min(kMaxHoldouts, states_.size()));
+  }
 }
 
 Sliced Traceback::Walk(int64_t floor, bool may_recompute) {

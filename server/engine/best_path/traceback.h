@@ -68,6 +68,8 @@ class Traceback {
 
   // Scratch, of at most an entry per state each.
   Reservation reservation_;
+  // Some states in which the last full walk found paths still apart.
+  std::vector<StateId> holdouts_;
   std::vector<StateId> entered_with_;
   std::vector<int> place_of_entered_;
   std::vector<int> place_of_state_;

@@ -39,6 +39,11 @@ class Scorer {
   // The latest block's.
   const double* scores() const { return scores_.data(); }
 
+  // Frees the block.
+  void Trim() {
+    for (Buffer<double>* buffer : {&values_, &scratch_, &scores_}) buffer->Release();
+  }
+
   // Whether a value was missing in any block since the last call.
   bool TakeSawMissing() { return std::exchange(saw_missing_, false); }
   // Extends `ranges` with those of some scored steps at which nothing was observed.

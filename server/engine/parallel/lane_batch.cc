@@ -9,7 +9,7 @@
 namespace viterbi::engine {
 
 int LaneBatch::MaxSteps(const Model& model) {
-  if (!model.transitions().has_lanes()) return 0;
+  if (!model.transitions().traits().has_lanes) return 0;
   // Decode cannot pause.
   return std::min<double>(LaneSplit::kMinSteps - 1,
                           3 * Pace::kSliceNanos / kGroup / model.step_nanos());
@@ -18,7 +18,7 @@ int LaneBatch::MaxSteps(const Model& model) {
 LaneBatch::LaneBatch(const Model& model, const JoinedBatch& batch, MemoryMeter* meter)
     : model_(model),
       batch_(batch),
-      record_bytes_(model.transitions().record_bytes(Record::kBackPointers)),
+      record_bytes_(model.transitions().traits().record_bytes(Record::kBackPointers)),
       no_input_(model.states(), model.columns(), meter),
       scorer_(model, no_input_, meter),
       rows_(meter),

@@ -61,7 +61,7 @@ bool LaneSplit::Advance(const ObservationView& view, Recurrence::Run& run) {
 }
 
 bool LaneSplit::Sweep(const ObservationView& view, bool rerun, Recurrence::Run& run) {
-  const size_t record_bytes = transitions_.record_bytes(record_);
+  const size_t record_bytes = transitions_.traits().record_bytes(record_);
   LaneStarts first_steps;
   for (int lane = 0; lane < kGroup; ++lane) first_steps[lane] = lane * stretch_steps_;
   for (int64_t block = 0; block < blocks_; ++block) {

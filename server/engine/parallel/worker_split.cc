@@ -12,7 +12,8 @@ constexpr double kMinPartNanos = 500e3;
 
 int WorkerSplit::CountFor(const Model& model, int64_t steps, int workers) {
   // Lanes run several times quicker than the model's estimate for single steps.
-  const double nanos = steps * model.step_nanos() / (model.transitions().has_lanes() ? 8 : 1);
+  const double nanos =
+      steps * model.step_nanos() / (model.transitions().traits().has_lanes ? 8 : 1);
   const int64_t most = std::min<int64_t>(steps / kMinPartSteps, nanos / kMinPartNanos);
   return std::clamp<int64_t>(most, 1, std::max(workers, 1));
 }

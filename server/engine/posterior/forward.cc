@@ -11,20 +11,48 @@ Forward::Forward(const Model& model, const Input& input, const Options& options,
     : model_(model),
       options_(options),
       pace_(pace),
-      recurrence_(model, input, meter),
-      trellis_(recurrence_, model.stride(), {}, pace, meter),
-      shares_(meter),
+      scorer_(model, input, meter),
+      scratch_(meter),
+      trellis_(*this, model.stride(),
+               {.may_evict = options.keeps_records, .frugal = options.frugal}, pace, meter),
       filtered_(meter) {}
 
-absl::Status Forward::Restart(const StartRow& start) {
-  VITERBI_RETURN_IF_ERROR(trellis_.Restart(start));
-  return shares_.Fit(model_.stride());
+absl::Status Forward::Advance(Run& run) {
+  const double step_nanos = sum_->nanos + model_.emitter().step_nanos();
+  run.steps = std::min(run.steps, Pace::PerSlice(step_nanos));
+  VITERBI_RETURN_IF_ERROR(scorer_.ScoreRows(run.first_step, run.steps));
+  run.nanos = run.steps * step_nanos;
+  const int states = model_.states();
+  const int stride = model_.stride();
+  const size_t record_doubles = record_bytes() / sizeof(double);
+  double* predicted = scratch_.data();
+  const double* previous = run.row;
+  for (int64_t i = 0; i < run.steps; ++i) {
+    double* row = reinterpret_cast<double*>(run.records) + i * record_doubles;
+    const double* scores = scorer_.scores() + i * stride;
+    bool alive = true;
+    if (run.begins && i == 0) {
+      FillWithOnes(states, row);
+      alive = MultiplyAndRescale(model_.log_initial(), states, row, predicted, *run.total);
+    } else {
+      run.total->Add(sum_->Apply(previous, predicted, predicted + stride));
+    }
+    if (!alive || !MultiplyAndRescale(scores, states, predicted, row, *run.total)) {
+      return scorer_.NoPath(run.first_step + i);
+    }
+    if (options_.keeps_records) std::copy_n(scores, stride, row + stride);
+    previous = row;
+  }
+  std::copy_n(previous, stride, run.row);
+  return absl::OkStatus();
 }
 
 Sliced Forward::Consume(int64_t end) {
-  co_await recurrence_.Prepare(pace_);
-  // Few enough steps that their records stay in the cache.
-  const int64_t piece = std::max<int64_t>(1, (64 << 10) / trellis_.record_bytes());
+  if (!sum_) co_await model_.transitions().PrepareSum(Direction::kForward, sum_);
+  co_await scratch_.Fit(model_.stride() + sum_->scratch_doubles);
+  // Few enough steps that their records stay in the cache, and that a stream holds little.
+  const int64_t piece =
+      std::max<int64_t>(1, (options_.keeps_records ? 64 << 10 : 12 << 10) / record_bytes());
   while (trellis_.end() < end) {
     const int64_t first = trellis_.end();
     const int64_t stop = std::min(end, first + piece);
@@ -42,9 +70,8 @@ absl::Status Forward::AppendFiltered(int64_t first) {
   const Trellis::Segment& segment = trellis_.segment(trellis_.segment_count() - 1);
   VITERBI_RETURN_IF_ERROR(filtered_.MakeRoom((segment.end() - first) * states));
   for (int64_t step = first; step < segment.end(); ++step) {
-    const std::byte* record = &segment.records[(step - segment.first) * trellis_.record_bytes()];
-    Normalize(reinterpret_cast<const double*>(record), nullptr, states, shares_.data());
-    filtered_.items.insert(filtered_.items.end(), shares_.data(), shares_.data() + states);
+    Normalize(RecordOf(segment, step).row, nullptr, states, scratch_.data());
+    filtered_.items.insert(filtered_.items.end(), scratch_.data(), scratch_.data() + states);
   }
   return absl::OkStatus();
 }

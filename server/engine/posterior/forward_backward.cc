@@ -15,8 +15,8 @@ ForwardBackward::ForwardBackward(const Model& model, const Input& input,
       options_(options),
       pace_(pace),
       forward_(model, input, {options.filtered, looks_back()}, pace, meter),
-      backward_(meter),
       rows_(meter),
+      sum_scratch_(meter),
       confidence_reservation_(meter),
       posteriors_reservation_(meter) {}
 
@@ -59,9 +59,8 @@ Sliced ForwardBackward::Run(SequenceResult& result) {
 Sliced ForwardBackward::RunBackward(SequenceResult& result) {
   const int states = model_.states();
   const int stride = model_.stride();
-  if (!backward_.built()) {
-    co_await backward_.Build(model_.transitions(), SumStep::Direction::kBackward, pace_);
-  }
+  if (!backward_) co_await model_.transitions().PrepareSum(Direction::kBackward, backward_);
+  co_await sum_scratch_.Fit(backward_->scratch_doubles);
   if (options_.confidence) {
     co_await GrowInSlices(result.confidence, input_.end(), confidence_reservation_, pace_);
   }
@@ -79,16 +78,15 @@ Sliced ForwardBackward::RunBackward(SequenceResult& result) {
   for (size_t index = trellis.segment_count(); index-- > 0;) {
     const Trellis::Segment& segment = trellis.segment(index);
     if (!trellis.RecordsOf(segment)) co_await trellis.Recompute(segment);
-    const auto* records = reinterpret_cast<const double*>(trellis.RecordsOf(segment));
     for (int64_t step = segment.end() - 1; step >= segment.first; --step) {
-      const double* row = records + 2 * (step - segment.first) * stride;
-      Normalize(row, following, states, scratch);
+      const Forward::StepRecord record = forward_.RecordOf(segment, step);
+      Normalize(record.row, following, states, scratch);
       if (options_.confidence) result.confidence[step] = scratch[result.best.states[step]];
       if (options_.posteriors) std::copy_n(scratch, states, &result.posteriors[step * states]);
       if (step < trellis.first_move()) break;
-      MultiplyAndRescale(row + stride, states, following, scratch, unwanted);
-      backward_.Apply(scratch, following);
-      co_await pace_.Spend(backward_.nanos() + 2 * states);
+      MultiplyAndRescale(record.scores, states, following, scratch, unwanted);
+      backward_->Apply(scratch, following, sum_scratch_.data());
+      co_await pace_.Spend(backward_->nanos + 2 * states);
     }
   }
 }

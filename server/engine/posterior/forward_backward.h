@@ -3,7 +3,6 @@
 #include "server/engine/numeric/buffer.h"
 #include "server/engine/options.h"
 #include "server/engine/posterior/forward.h"
-#include "server/engine/transitions/sum_step.h"
 
 namespace viterbi::engine {
 
@@ -29,9 +28,10 @@ class ForwardBackward {
   SequenceOptions options_;
   Pace& pace_;
   Forward forward_;
-  SumStep backward_;
+  const SumStep* backward_ = nullptr;
   // Two padded rows.
   Buffer<double> rows_;
+  Buffer<double> sum_scratch_;
   Reservation confidence_reservation_;
   Reservation posteriors_reservation_;
 };

@@ -13,10 +13,8 @@ constexpr size_t kBytesPerState = 16;
 constexpr size_t kSparseBytesPerMove = 80;
 constexpr size_t kTiledBytesPerCell = 20;
 
-}  // namespace
-
-absl::StatusOr<std::unique_ptr<const Transitions>> MakeKernel(const IncomingEdges& incoming,
-                                                              Reservation& memory) {
+absl::StatusOr<std::unique_ptr<FixedTransitions>> ChooseKernel(const IncomingEdges& incoming,
+                                                               Reservation& memory) {
   if (incoming.states() <= kMaxSmallStates) return MakeSmall(incoming);
   const size_t base = memory.bytes() + incoming.states() * kBytesPerState;
   const size_t moves = incoming.sources.size();
@@ -24,10 +22,20 @@ absl::StatusOr<std::unique_ptr<const Transitions>> MakeKernel(const IncomingEdge
   if (2 * moves < cells) {
     VITERBI_RETURN_IF_ERROR(memory.Resize(base + moves * kSparseBytesPerMove));
     auto sparse = MakeSparse(incoming);
-    if (sparse->step_nanos() <= cells * kTiledCellNanos) return sparse;
+    if (sparse->traits().step_nanos <= cells * kTiledCellNanos) return sparse;
   }
   VITERBI_RETURN_IF_ERROR(memory.Resize(base + cells * kTiledBytesPerCell));
   return MakeTiled(incoming);
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<const Transitions>> MakeKernel(const IncomingEdges& incoming,
+                                                              Reservation& memory,
+                                                              MemoryMeter* sums_meter) {
+  VITERBI_ASSIGN_OR_RETURN(auto kernel, ChooseKernel(incoming, memory));
+  kernel->ChargeSumsTo(sums_meter);
+  return std::unique_ptr<const Transitions>(std::move(kernel));
 }
 
 IncomingEdges::IncomingEdges(int states, std::span<const double> weights) : starts(states + 1) {

@@ -9,7 +9,7 @@
 #include <algorithm>
 
 #include "server/engine/numeric/simd-inl.h"
-#include "server/engine/transitions/transitions.h"
+#include "server/engine/transitions/fixed.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace viterbi::engine::HWY_NAMESPACE {
@@ -19,14 +19,14 @@ namespace viterbi::engine::HWY_NAMESPACE {
 //
 //   // next[j] = max over i of (row[i] + log_weight[i][j]), padding included. Where
 //   // scores[j] is impossible, anything lower will do.
-//   void MaxStep(const double* row, const double* scores, double* next, const StepBlock& block)
-//   const; StateId BestPredecessor(const double* row, StateId target) const;
+//   void MaxStep(const double* row, const double* scores, double* next, const StepBlock&) const;
+//   StateId BestPredecessor(const double* row, StateId target) const;
 template <class Kernel>
-class RowKernel : public Transitions {
+class RowKernel : public FixedTransitions {
  public:
-  using Transitions::Transitions;
-
-  size_t record_bytes(Record /*record*/) const override { return stride() * sizeof(double); }
+  explicit RowKernel(int states) : FixedTransitions(states) {
+    traits_.back_pointer_bytes = traits_.row_record_bytes = stride() * sizeof(double);
+  }
 
   Progress Advance(const StepBlock& block) const override {
     const int length = stride();

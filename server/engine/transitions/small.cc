@@ -15,10 +15,10 @@ namespace viterbi::engine::HWY_NAMESPACE {
 
 // With few states a step is bound by latency, and finding predecessors on the way costs little.
 template <int kCapacity>
-class Small : public Transitions {
+class Small : public FixedTransitions {
  public:
   explicit Small(const IncomingEdges& incoming)
-      : Transitions(incoming.states()),
+      : FixedTransitions(incoming.states()),
         by_source_(states() * kStride, kImpossible),
         tagged_(states() * kCapacity, kImpossible) {
     for (int target = 0; target < states(); ++target) {
@@ -29,15 +29,13 @@ class Small : public Transitions {
         tags_fit_ &= std::abs(weight) < kLargestTaggedWeight;
       }
     }
+    traits_ = {.bytes = sizeof(*this) + BytesOf(by_source_, tagged_),
+               .back_pointer_bytes = Records::kBytes,
+               .row_record_bytes = states() * sizeof(double),
+               .step_nanos = 4 + 1.5 * states(),
+               .predecessor_nanos = 1,
+               .has_lanes = tags_fit_};
   }
-
-  size_t bytes() const override { return sizeof(*this) + BytesOf(by_source_, tagged_); }
-  size_t record_bytes(Record record) const override {
-    return record == Record::kRow ? states() * sizeof(double) : Records::kBytes;
-  }
-  double step_nanos() const override { return 4 + 1.5 * states(); }
-  double predecessor_nanos() const override { return 1; }
-  bool has_lanes() const override { return tags_fit_; }
 
   Progress Advance(const StepBlock& block) const override {
     // Up to 4 states, scalars are quicker than the shuffles that a vector of states needs.
@@ -54,7 +52,8 @@ class Small : public Transitions {
     for (int lane = 0; lane < kGroup; lane += kLanes) {
       if (!RunLanes(block, lane, words + lane)) return false;
     }
-    const size_t step_bytes = record_bytes(block.record);
+    const size_t step_bytes =
+        block.record == Record::kRow ? states() * sizeof(double) : Records::kBytes;
     const size_t word_count = (block.steps * step_bytes + sizeof(uint64_t) - 1) / sizeof(uint64_t);
     for (int lane = 0; lane < kGroup; ++lane) {
       std::byte* to = block.records + lane * block.stretch_steps * step_bytes;
@@ -232,7 +231,7 @@ class Small : public Transitions {
 };
 
 template <int kCapacity = 2>
-std::unique_ptr<const Transitions> MakeSmallest(const IncomingEdges& incoming) {
+std::unique_ptr<FixedTransitions> MakeSmallest(const IncomingEdges& incoming) {
   if constexpr (kCapacity < kMaxSmallStates) {
     if (incoming.states() > kCapacity)
       return MakeSmallest<kCapacity + (kCapacity < 8 ? 1 : 4)>(incoming);
@@ -240,7 +239,7 @@ std::unique_ptr<const Transitions> MakeSmallest(const IncomingEdges& incoming) {
   return std::make_unique<Small<kCapacity>>(incoming);
 }
 
-std::unique_ptr<const Transitions> MakeSmall(const IncomingEdges& incoming) {
+std::unique_ptr<FixedTransitions> MakeSmall(const IncomingEdges& incoming) {
   return MakeSmallest(incoming);
 }
 
@@ -252,7 +251,7 @@ namespace viterbi::engine {
 
 HWY_EXPORT(MakeSmall);
 
-std::unique_ptr<const Transitions> MakeSmall(const IncomingEdges& incoming) {
+std::unique_ptr<FixedTransitions> MakeSmall(const IncomingEdges& incoming) {
   return HWY_DYNAMIC_DISPATCH(MakeSmall)(incoming);
 }
 

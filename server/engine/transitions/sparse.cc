@@ -17,19 +17,14 @@ class Sparse : public RowKernel<Sparse> {
  public:
   explicit Sparse(const IncomingEdges& incoming)
       : RowKernel(incoming.states()), incoming_(incoming), cover_(incoming) {
-    step_nanos_ = 50 + 0.1 * states() + 0.6 * cover_.leftovers.size();
-    for (const VectorCover::Batch batch : cover_.batches)
-      step_nanos_ += 1.8 * (batch.diagonals + batch.fans_per_group);
-  }
-
-  size_t bytes() const override {
-    return sizeof(*this) + cover_.bytes() +
-           BytesOf(incoming_.starts, incoming_.sources, incoming_.log_weights);
-  }
-  size_t scratch_bytes() const override { return (stride() + 2 * kBatch) * sizeof(double); }
-  double step_nanos() const override { return step_nanos_; }
-  double predecessor_nanos() const override {
-    return 4 + 0.7 * incoming_.sources.size() / states();
+    traits_.bytes = sizeof(*this) + cover_.bytes() +
+                    BytesOf(incoming_.starts, incoming_.sources, incoming_.log_weights);
+    traits_.scratch_bytes = (stride() + 2 * kBatch) * sizeof(double);
+    traits_.predecessor_nanos = 4 + 0.7 * incoming_.sources.size() / states();
+    traits_.step_nanos = 50 + 0.1 * states() + 0.6 * cover_.leftovers.size();
+    for (const VectorCover::Batch batch : cover_.batches) {
+      traits_.step_nanos += 1.8 * (batch.diagonals + batch.fans_per_group);
+    }
   }
 
   HWY_INLINE void MaxStep(const double* HWY_RESTRICT row, const double* /*scores*/,
@@ -118,10 +113,9 @@ class Sparse : public RowKernel<Sparse> {
 
   IncomingEdges incoming_;
   VectorCover cover_;
-  double step_nanos_;
 };
 
-std::unique_ptr<const Transitions> MakeSparse(const IncomingEdges& incoming) {
+std::unique_ptr<FixedTransitions> MakeSparse(const IncomingEdges& incoming) {
   return std::make_unique<Sparse>(incoming);
 }
 
@@ -133,7 +127,7 @@ namespace viterbi::engine {
 
 HWY_EXPORT(MakeSparse);
 
-std::unique_ptr<const Transitions> MakeSparse(const IncomingEdges& incoming) {
+std::unique_ptr<FixedTransitions> MakeSparse(const IncomingEdges& incoming) {
   return HWY_DYNAMIC_DISPATCH(MakeSparse)(incoming);
 }
 

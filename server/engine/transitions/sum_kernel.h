@@ -4,7 +4,7 @@
 
 #include "server/engine/numeric/types.h"
 
-// The vector code of SumStep.
+// The vector code of the sum steps of FixedTransitions.
 
 namespace viterbi::engine {
 

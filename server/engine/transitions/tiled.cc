@@ -39,21 +39,19 @@ class Tiled : public RowKernel<Tiled> {
       }
     }
     // In a band, each stretch of states has its own leaders, and one bound cannot serve all.
-    if (2 * matrix_.cells() <= static_cast<size_t>(states()) * states()) return;
-    if (states() <= kMaxStatesForMargins) {
-      margins_.emplace(incoming);
-    } else {
-      heavy_.emplace(incoming);
+    if (2 * matrix_.cells() > static_cast<size_t>(states()) * states()) {
+      if (states() <= kMaxStatesForMargins) {
+        margins_.emplace(incoming);
+      } else {
+        heavy_.emplace(incoming);
+      }
     }
+    traits_.bytes = sizeof(*this) + matrix_.bytes() + BytesOf(stay_) +
+                    (margins_ ? margins_->bytes() : 0) + (heavy_ ? heavy_->bytes() : 0);
+    traits_.scratch_bytes = Sources::ScratchBytes(stride());
+    traits_.step_nanos = 20 + matrix_.cells() * kTiledCellNanos;
+    traits_.predecessor_nanos = 10 + 0.1 * matrix_.cells() / stride();
   }
-
-  size_t bytes() const override {
-    return sizeof(*this) + matrix_.bytes() + BytesOf(stay_) + (margins_ ? margins_->bytes() : 0) +
-           (heavy_ ? heavy_->bytes() : 0);
-  }
-  size_t scratch_bytes() const override { return Sources::ScratchBytes(stride()); }
-  double step_nanos() const override { return 20 + matrix_.cells() * kTiledCellNanos; }
-  double predecessor_nanos() const override { return 10 + 0.1 * matrix_.cells() / stride(); }
 
   HWY_INLINE void MaxStep(const double* row, const double* scores, double* next,
                           const StepBlock& block) const {
@@ -172,7 +170,7 @@ class Tiled : public RowKernel<Tiled> {
   std::optional<HeavyMoves> heavy_;
 };
 
-std::unique_ptr<const Transitions> MakeTiled(const IncomingEdges& incoming) {
+std::unique_ptr<FixedTransitions> MakeTiled(const IncomingEdges& incoming) {
   return std::make_unique<Tiled>(incoming);
 }
 
@@ -184,7 +182,7 @@ namespace viterbi::engine {
 
 HWY_EXPORT(MakeTiled);
 
-std::unique_ptr<const Transitions> MakeTiled(const IncomingEdges& incoming) {
+std::unique_ptr<FixedTransitions> MakeTiled(const IncomingEdges& incoming) {
   return HWY_DYNAMIC_DISPATCH(MakeTiled)(incoming);
 }
 

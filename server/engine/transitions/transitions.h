@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "server/base/sliced.h"
 #include "server/engine/numeric/backoff.h"
 #include "server/engine/numeric/grid.h"
 #include "server/engine/numeric/types.h"
@@ -38,7 +39,7 @@ struct StepBlock {
   ExactSum* total;
   Record record;
   std::byte* records;
-  // Aligned, of Transitions::scratch_bytes.
+  // Aligned, of Traits::scratch_bytes.
   std::byte* scratch;
   Backoff* backoff;
   // If given, gets the state that leads at each step; of equals, the lowest.
@@ -87,30 +88,59 @@ struct Predecessor {
   double loss;
 };
 
-// The weights of moving between states, and the recurrence over them:
+enum class Direction { kForward, kBackward };
+
+// One step of the forward or the backward algorithm, on padded rows of weights (weight_rows.h):
+//
+//   forward:   next[j] = the sum over i of row[i] weight[i][j]
+//   backward:  next[i] = the sum over j of weight[i][j] row[j]
+class SumStep {
+ public:
+  virtual ~SumStep() = default;
+
+  // Returns the log of a factor that it left out of `next`.
+  virtual double Apply(const double* row, double* next, double* scratch) const = 0;
+
+  // What Apply needs, and a rough cost.
+  size_t scratch_doubles = 0;
+  double nanos = 0;
+};
+
+// A kernel: the weights of moving between states, and the recurrences over them. The max step is
 //
 //   row[t][j] = scores[t][j] + max over i of (row[t-1][i] + log_weight[i][j])
 //
-// Kernels differ in speed alone: all give the same rows, and break ties for the lowest source.
+// Kernels differ in speed alone: all give the same rows, and break ties for the lowest source. Any
+// number of threads may share one.
 class Transitions {
  public:
+  // What a kernel tells its callers about itself. Times are rough, and only cut work into slices.
+  struct Traits {
+    size_t bytes = 0;
+    size_t back_pointer_bytes = 0;
+    size_t row_record_bytes = 0;
+    size_t scratch_bytes = 0;
+    double step_nanos = 0;
+    double predecessor_nanos = 0;
+    // Whether it has AdvanceLanes.
+    bool has_lanes = false;
+
+    size_t record_bytes(Record record) const {
+      return record == Record::kRow ? row_record_bytes : back_pointer_bytes;
+    }
+  };
+
   explicit Transitions(int states) : states_(states) {}
   virtual ~Transitions() = default;
 
   int states() const { return states_; }
-  virtual size_t bytes() const = 0;
-  virtual size_t record_bytes(Record record) const = 0;
-  virtual size_t scratch_bytes() const { return 0; }
-  // Rough costs of one step forward, and of finding one predecessor.
-  virtual double step_nanos() const = 0;
-  virtual double predecessor_nanos() const = 0;
+  const Traits& traits() const { return traits_; }
 
   // Stops at the first step whose outcome is not kAlive.
   virtual Progress Advance(const StepBlock& block) const = 0;
 
   // Only kernels for few states gain from running stretches side by side. False means that a score
   // was extraordinary or a stretch died, and that the block must go through Advance.
-  virtual bool has_lanes() const { return false; }
   virtual bool AdvanceLanes(const LaneBlock& /*block*/) const { return false; }
 
   // Fills path[0, steps), which ends in `last`, from as many kBackPointers records. They do not
@@ -124,19 +154,26 @@ class Transitions {
                            std::span<StateId> states) const = 0;
 
   // Appends the predecessors of `target` that lose at most a finite `max_loss`, in order, given a
-  // kRow record.
+  // kRow record. Such a record begins with the row.
   virtual void FindPredecessors(const double* row, StateId target, double max_loss,
                                 std::vector<Predecessor>& predecessors) const = 0;
 
   // A shortcut for FindPredecessors: for how many of the last of `steps` kRow records is `state`
-  // its own only rival? May count too few.
+  // its own only such predecessor? May count too few.
   virtual int64_t CountSoleStays(const double* /*rows*/, int64_t /*steps*/, StateId /*state*/,
                                  double /*max_loss*/) const {
     return 0;
   }
 
-  // Appends the possible moves into `target`, in order.
-  virtual void ListIncoming(StateId target, std::vector<Edge>& edges) const = 0;
+  // Points `step` at a sum step that lasts as long as the kernel. The first call may have to build
+  // it, and fails if there is no memory for that.
+  virtual Sliced PrepareSum(Direction direction, const SumStep*& step) const = 0;
+  // What the sum steps hold so far, beyond Traits::bytes.
+  virtual size_t sum_bytes() const { return 0; }
+
+ protected:
+  // For the constructor to fill in.
+  Traits traits_;
 
  private:
   int states_;

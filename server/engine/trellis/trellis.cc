@@ -40,9 +40,14 @@ absl::Status Trellis::Restart(const StartRow& start) {
   return absl::OkStatus();
 }
 
+bool Trellis::IsSmallAndFrugal() const {
+  return options_.frugal && evicted_count_ == 0 && resident_bytes_ < options_.bytes / 8;
+}
+
 int64_t Trellis::CapacityFor(int64_t expected_end) const {
   const int64_t coming = expected_end - end_;
   const int64_t window = end_ - first_step();
+  if (IsSmallAndFrugal()) return std::min((coming + 1) / 2, usual_steps_);
   if (window == 0 && coming <= usual_steps_) return coming;
   // A stream of tiny chunks starts with tiny segments, and they grow with its window.
   const int64_t wanted = std::max(coming, std::min<int64_t>(window, 256));
@@ -68,11 +73,15 @@ absl::Status Trellis::Open(int64_t expected_end) {
          evicted_count_ + 1 < segments_.size()) {
     Segment& oldest = *segments_[evicted_count_++];
     resident_bytes_ -= oldest.capacity * record_bytes_;
+    if (!oldest.start_row.data()) continue;
     std::swap(segment->records, oldest.records);
     oldest.records.Release();
   }
+  if (options_.frugal && segment->records.size() > bytes) segment->records.Release();
   VITERBI_RETURN_IF_ERROR(segment->records.Fit(bytes));
-  if (options_.may_evict) {
+  if (IsSmallAndFrugal()) {
+    segment->start_row.Release();
+  } else if (options_.may_evict) {
     VITERBI_RETURN_IF_ERROR(segment->start_row.Fit(stride_));
     if (end_ >= first_move_) std::copy_n(row(), stride_, segment->start_row.data());
   }
@@ -127,7 +136,8 @@ void Trellis::DropBefore(int64_t step) {
 }
 
 void Trellis::Trim() {
-  if (spare_.size() > 1) spare_.resize(1);
+  spare_.resize(std::min<size_t>(spare_.size(), !options_.frugal));
+  if (options_.frugal) recurrence_.Trim();
   recomputed_ = nullptr;
   recomputed_records_.Release();
 }

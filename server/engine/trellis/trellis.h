@@ -50,6 +50,8 @@ class Recurrence {
 
   // Does about a time slice of work at most.
   virtual absl::Status Advance(Run& run) = 0;
+  // Frees its scratch.
+  virtual void Trim() = 0;
 };
 
 // The records of the steps that are still needed. They come in segments, each with the row from
@@ -67,6 +69,7 @@ class Trellis {
     int64_t first = 0;
     int64_t steps = 0;
     int64_t capacity = 0;
+    // A segment that has none keeps its records.
     Buffer<double> start_row;
     // Empty once evicted.
     Buffer<std::byte> records;
@@ -85,6 +88,10 @@ class Trellis {
     size_t bytes = kTrellisBytes;
     // A stream's memory must follow its window, however long the chunk that is being consumed.
     bool streaming = false;
+    // For steps that cost far more than allocating does. Trim keeps nothing; and while the window
+    // is small, segments have no start row and shrink towards the end of a chunk, where it will
+    // lie.
+    bool frugal = false;
   };
 
   Trellis(Recurrence& recurrence, int stride, const Options& options, Pace& pace,
@@ -130,6 +137,7 @@ class Trellis {
  private:
   // Runs `steps` again from `row`, into recomputed_records_.
   Sliced Rerun(StepRange steps, double* row);
+  bool IsSmallAndFrugal() const;
   absl::Status Open(int64_t expected_end);
   int64_t CapacityFor(int64_t expected_end) const;
 
