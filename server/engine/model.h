@@ -26,6 +26,8 @@ class Model {
   int stride() const { return Padded(states()); }
   // The numbers in one observation.
   int columns() const { return emitter_->columns(); }
+  // The numbers in one step's StepData.
+  int step_columns() const { return transitions_->traits().step_columns; }
   // The memory that the model holds from the start. Transitions::sum_bytes may come on top.
   size_t bytes() const;
   // A rough cost of decoding one step.

@@ -30,7 +30,7 @@ SequenceDecoder::SequenceDecoder(std::shared_ptr<const Model> model, const Seque
                                  MemoryMeter* meter)
     : model_(std::move(model)),
       meter_(meter),
-      input_(model_->states(), model_->columns(), meter),
+      input_(*model_, meter),
       search_(*model_, input_, {options.n_best > 0 ? Record::kRow : Record::kBackPointers}, pace_,
               meter) {
   if (options.n_best > 0) n_best_ = std::make_unique<NBest>(*model_, options.n_best, pace_, meter);

@@ -13,7 +13,7 @@ namespace {
 // LagLimiter needs it to make checkpoints.
 bool KeepsInput(const Model& model, const StreamOptions& options) {
   return (options.max_lag_steps && options.resumable) ||
-         model.columns() * sizeof(double) <
+         (model.columns() + model.step_columns()) * sizeof(double) <
              model.transitions().traits().record_bytes(Record::kBackPointers);
 }
 
@@ -55,7 +55,7 @@ StreamDecoder::StreamDecoder(std::shared_ptr<const Model> model, const StreamOpt
       keeps_input_(KeepsInput(*model_, options)),
       // Less memory means shorter slices too, since a slice's output waits for its end.
       pace_(Pace::kSliceNanos * std::min(options.trellis_bytes, kTrellisBytes) / kTrellisBytes),
-      input_(model_->states(), model_->columns(), meter),
+      input_(*model_, meter),
       search_(
           *model_, input_,
           {.trellis = {keeps_input_, options.trellis_bytes, /*streaming=*/true, IsFrugal(*model_)}},

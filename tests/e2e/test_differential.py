@@ -86,6 +86,7 @@ def check_joined(draws, calls, problems, plain):
         return
     # Past the sizes from which workers get their largest shares, and lengths are summed in slices.
     cells = sum(problem.scores.size + problem.observations.size + 10 for problem, _ in free)
+    cells += sum(np.size(problem.transitions) for problem, _ in free)
     sizes = (1, 1025, 65_537)
     fitting = [size for size in sizes if size == 1 or size / len(free) * cells < 1_500_000]
     copies = math.ceil(draws.pick(RARE + "fewest joined sequences", sizes, fitting) / len(free))

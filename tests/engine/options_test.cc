@@ -33,7 +33,8 @@ Problem TinyProblem(int seed) {
                       .levels = seed % 4 ? 2 : 1024,
                       .zero_scores = 0.1,
                       .with_final = seed % 5 < 2,
-                      .constraints = seed % 7 < 2 ? 1 : 0});
+                      .constraints = seed % 7 < 2 ? 1 : 0,
+                      .given = seed % 11 < 3});
 }
 
 TEST_P(EverySimdTarget, NBestAreTheFirstOfAllPathsInTheirOrder) {

@@ -40,7 +40,7 @@ double ScoreOfPath(const Problem& problem, const std::vector<StateId>& path) {
   double score = problem.initial[path.front()] + problem.final[path.back()];
   for (int step = 0; step < problem.steps(); ++step) {
     score += Emission(problem, step, path[step]);
-    if (step > 0) score += problem.move(path[step - 1], path[step]);
+    if (step > 0) score += problem.move(step, path[step - 1], path[step]);
   }
   return score;
 }
@@ -67,7 +67,7 @@ PlainViterbi::PlainViterbi(const Problem& problem) : problem_(problem) {
     if (step == 0) row = problem.initial;
     for (int i = 0; step > 0 && i < problem.states; ++i) {
       for (int j = 0; j < problem.states; ++j) {
-        const double score = rows_.back()[i] + problem.move(i, j);
+        const double score = rows_.back()[i] + problem.move(step, i, j);
         if (score > row[j]) row[j] = score, from[j] = i;
       }
     }
@@ -122,10 +122,11 @@ PlainSums PlainForwardBackward(const Problem& problem) {
         backward[late][j] = problem.final[j];
         continue;
       }
-      for (int i = 0; i < states; ++i) terms[i] = forward[step - 1][i] + problem.move(i, j);
+      for (int i = 0; i < states; ++i) terms[i] = forward[step - 1][i] + problem.move(step, i, j);
       forward[step][j] = LogSum(terms) + Emission(problem, step, j);
       for (int i = 0; i < states; ++i) {
-        terms[i] = backward[late + 1][i] + problem.move(j, i) + Emission(problem, late + 1, i);
+        terms[i] =
+            backward[late + 1][i] + problem.move(late + 1, j, i) + Emission(problem, late + 1, i);
       }
       backward[late][j] = LogSum(terms);
     }
@@ -159,7 +160,7 @@ std::vector<double> PlainBestScores(const Problem& problem, size_t count) {
   for (int step = 1; step < problem.steps(); ++step) {
     std::vector<std::vector<double>> next(problem.states);
     for (int j = 0; j < problem.states; ++j) {
-      next[j] = merge([&](int i) { return problem.move(i, j) + Emission(problem, step, j); });
+      next[j] = merge([&](int i) { return problem.move(step, i, j) + Emission(problem, step, j); });
     }
     lists = next;
   }

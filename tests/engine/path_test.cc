@@ -46,7 +46,8 @@ TEST_P(EverySimdTarget, OptimalAgainstBruteForceWithTiesZerosAndFinal) {
                                          .levels = 2,
                                          .zero_scores = 0.15,
                                          .with_final = seed % 2 == 0,
-                                         .constraints = seed % 4 == 0 ? 2 : 0});
+                                         .constraints = seed % 4 == 0 ? 2 : 0,
+                                         .given = seed % 5 == 0});
     const std::vector<ScoredPath> paths = AllPaths(problem);
     const auto result = DecodeWhole(problem);
     ASSERT_EQ(result.ok(), !paths.empty()) << "seed " << seed << ": " << result.status();
@@ -97,6 +98,19 @@ TEST(Sequence, RepeatableOverManySegmentsAndWorkers) {
       ASSERT_TRUE(alone.ok() && shared.ok()) << shared.status();
       EXPECT_TRUE(shared->best.states == alone->best.states);
       EXPECT_EQ(shared->best.log_probability, alone->best.log_probability);
+    }
+  }
+}
+
+TEST(Sequence, GivenTransitionsServeWorkersAndEvictedSegments) {
+  const Problem problem =
+      MakeProblem({.states = 5, .steps = 100'000, .shape = Shape::kSticky, .given = true});
+  const PlainSums sums = PlainForwardBackward(problem);
+  for (const int n_best : {0, 2}) {
+    const auto result = DecodeWhole(problem, {.n_best = n_best, .posteriors = true}, /*workers=*/3);
+    ExpectPlainResult(problem, result);
+    for (size_t i = 0; i < sums.posteriors.size(); ++i) {
+      ASSERT_NEAR(result->posteriors[i], sums.posteriors[i], 1e-8) << i;
     }
   }
 }

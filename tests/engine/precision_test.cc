@@ -43,7 +43,7 @@ class ExactOracle {
   Fixed ScoreOf(const std::vector<StateId>& path) const {
     Fixed score = Plus(ToFixed(problem_.initial[path[0]]), ToFixed(problem_.final[path.back()]));
     for (int step = 0; step < problem_.steps(); ++step) {
-      if (step > 0) score = Plus(score, Move(path[step - 1], path[step]));
+      if (step > 0) score = Plus(score, Move(step, path[step - 1], path[step]));
       score = Plus(score, Score(step, path[step]));
     }
     return score;
@@ -57,7 +57,7 @@ class ExactOracle {
       const int state = std::ranges::max_element(row) - row.begin();
       gaps[step] = ToDouble(Max(best_[step]) - best_[step][state]);
       for (int i = 0; step > 0 && i < problem_.states; ++i) {
-        row[i] = Plus(best_[step - 1][i], Move(i, state));
+        row[i] = Plus(best_[step - 1][i], Move(step, i, state));
       }
     }
     return gaps;
@@ -80,7 +80,7 @@ class ExactOracle {
     for (int step = 1; step < problem_.steps(); ++step) {
       std::vector<Row> next(problem_.states);
       for (int j = 0; j < problem_.states; ++j) {
-        next[j] = merge([&](int i) { return Plus(Move(i, j), Score(step, j)); });
+        next[j] = merge([&](int i) { return Plus(Move(step, i, j), Score(step, j)); });
       }
       lists = next;
     }
@@ -101,7 +101,7 @@ class ExactOracle {
       const Row later = after;
       for (int i = 0; i < states; ++i) {
         for (int j = 0; j < states; ++j)
-          terms[j] = Plus(Plus(Move(i, j), Score(step, j)), later[j]);
+          terms[j] = Plus(Plus(Move(step, i, j), Score(step, j)), later[j]);
         after[i] = LogSum(terms);
       }
     }
@@ -109,7 +109,7 @@ class ExactOracle {
   }
 
  private:
-  Fixed Move(int from, int to) const { return ToFixed(problem_.move(from, to)); }
+  Fixed Move(int step, int from, int to) const { return ToFixed(problem_.move(step, from, to)); }
 
   Fixed Score(int step, int state) const {
     for (const Constraint& constraint : problem_.constraints) {
@@ -130,7 +130,7 @@ class ExactOracle {
     for (int step = 0; step < problem_.steps(); ++step) {
       for (int j = 0; j < problem_.states; ++j) {
         for (int i = 0; step > 0 && i < problem_.states; ++i) {
-          terms[i] = Plus(rows[step - 1][i], Move(i, j));
+          terms[i] = Plus(rows[step - 1][i], Move(step, i, j));
         }
         rows[step][j] =
             Plus(step > 0 ? combine(terms) : ToFixed(problem_.initial[j]), Score(step, j));
@@ -162,8 +162,7 @@ class RawScores : public Emitter {
 };
 
 std::shared_ptr<const Model> Compile(const Problem& problem) {
-  return std::make_shared<Model>(problem.initial, problem.final,
-                                 MakeTransitions(problem.states, problem.transitions),
+  return std::make_shared<Model>(problem.initial, problem.final, problem.CompileMoves(),
                                  std::make_unique<RawScores>(problem.states));
 }
 
@@ -206,7 +205,8 @@ Problem ProblemWithOutliers(int seed) {
                                  .shape = std::array{Shape::kChain, Shape::kChain, Shape::kCycle,
                                                      Shape::kBand, Shape::kHoles}[seed % 5],
                                  .seed = seed,
-                                 .with_final = seed % 3 == 0});
+                                 .with_final = seed % 3 == 0,
+                                 .given = seed % 11 == 0});
   if (seed % 2) std::fill(problem.initial.begin() + 2, problem.initial.end(), kImpossible);
   const int first = random() % steps;
   const double size = std::ldexp(1, 22 + random() % 48);

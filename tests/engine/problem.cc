@@ -7,6 +7,7 @@
 
 #include "server/base/status.h"
 #include "server/engine/emissions/families/scores.h"
+#include "server/engine/transitions/given.h"
 
 namespace viterbi::engine {
 namespace {
@@ -41,8 +42,12 @@ void Append(std::vector<T>& to, const std::vector<T>& from) {
 
 }  // namespace
 
+std::unique_ptr<const Transitions> Problem::CompileMoves() const {
+  return given ? MakeGivenTransitions(states, /*logs=*/true) : MakeTransitions(states, transitions);
+}
+
 std::shared_ptr<const Model> Problem::Compile() const {
-  return std::make_shared<Model>(initial, final, MakeTransitions(states, transitions),
+  return std::make_shared<Model>(initial, final, CompileMoves(),
                                  MakeScores(states, ScoreScale::kLog));
 }
 
@@ -74,6 +79,11 @@ Problem MakeProblem(const Recipe& recipe) {
     constraint.steps.end =
         std::min<int64_t>(recipe.steps, constraint.steps.first + 1 + random() % 4);
     for (int n = 0; n < states; ++n) constraint.states.push_back(random() % states);
+  }
+  problem.given = recipe.given;
+  // Each step has the first one's shape, and weights of its own.
+  for (int i = states * states; recipe.given && i < recipe.steps * states * states; ++i) {
+    problem.transitions.push_back(problem.transitions[i % (states * states)] + weight(2, 0));
   }
   return problem;
 }
@@ -133,7 +143,12 @@ absl::StatusOr<StreamUpdate> DecodeInChunks(const Problem& problem, const Stream
     // A copy that dies with its chunk shows any reading of it later.
     const auto first = problem.scores.begin() + step * problem.states;
     std::vector<double> chunk(first, first + steps * problem.states);
-    decoder.Push({.data = chunk.data(), .steps = steps, .columns = problem.states});
+    ObservationView view = problem.view().Slice(step, steps);
+    const auto* tables = static_cast<const double*>(view.step_data.data);
+    const std::vector<double> step_data(tables, tables + steps * view.step_data.columns);
+    view.data = chunk.data();
+    view.step_data.data = step_data.data();
+    decoder.Push(view);
     VITERBI_RETURN_IF_ERROR(Drain(decoder, joined));
     step += steps;
   }

@@ -13,15 +13,24 @@ namespace viterbi::engine {
 // A model with `scores` emissions, and its input. All numbers are logs.
 struct Problem {
   int steps() const { return static_cast<int>(scores.size()) / states; }
-  double move(int from, int to) const { return transitions[from * states + to]; }
-  ObservationView view() const {
-    return {.data = scores.data(), .steps = steps(), .columns = states};
+  // Into `step`.
+  double move(int step, int from, int to) const {
+    return transitions[((given ? step : 0) * states + from) * states + to];
   }
+  ObservationView view() const {
+    return {.data = scores.data(),
+            .steps = steps(),
+            .columns = states,
+            .step_data = {.data = transitions.data(), .columns = given ? states * states : 0}};
+  }
+  std::unique_ptr<const Transitions> CompileMoves() const;
   std::shared_ptr<const Model> Compile() const;
 
   int states = 0;
   std::vector<double> initial, transitions, final, scores;
   std::vector<Constraint> constraints;
+  // Whether `transitions` has a table for each step.
+  bool given = false;
 };
 
 enum class Shape { kDense, kSticky, kHoles, kBand, kTwoBands, kShifts, kScattered, kChain, kCycle };
@@ -42,6 +51,7 @@ struct Recipe {
   double zero_scores = 0;
   bool with_final = false;
   int constraints = 0;
+  bool given = false;
 };
 
 Problem MakeProblem(const Recipe& recipe);

@@ -111,6 +111,18 @@ TEST(Stream, SettlesAcrossEvictedSegments) {
   }
 }
 
+// Steps as costly as these make a stream frugal, and its first segments are never evicted.
+TEST(Stream, AFrugalOneSettlesAcrossEvictedSegmentsToo) {
+  constexpr int kStates = 900, kHalf = kStates / 2;
+  Problem problem = MakeProblem({.states = kStates, .steps = 100, .levels = 8});
+  for (int i = 0; i < kStates * kStates; ++i) {
+    if (i / kStates / kHalf != i % kStates / kHalf) problem.transitions[i] = kImpossible;
+  }
+  std::fill_n(&problem.scores[90 * kStates], kHalf, kImpossible);
+  ExpectExactSettling(problem, 7,
+                      {.max_lag_steps = 100, .resumable = true, .trellis_bytes = 300'000});
+}
+
 TEST(Stream, OneLongChunkKeepsNearItsTrellisBytes) {
   const Problem problem = MakeProblem({.states = 100, .steps = 10'000});
   CountingMeter meter;
@@ -180,7 +192,8 @@ TEST_P(EverySimdTarget, MaxLagSendsTheLeadersStateAndConstrainsNothing) {
                                          .levels = 8,
                                          .zero_scores = seed % 3 == 0 ? 0.02 : 0,
                                          .with_final = seed % 7 == 0,
-                                         .constraints = seed % 8 == 0});
+                                         .constraints = seed % 8 == 0,
+                                         .given = seed % 11 == 0});
     forced += ExpectPlainForcing(problem, std::array{0, 1, 2, 5, 9, 20, 100}[seed % 7]);
   }
   EXPECT_GT(forced, 3000);
@@ -254,7 +267,8 @@ TEST(Stream, AResumedStreamEqualsAnUnbrokenOne) {
                                          .steps = 60,
                                          .shape = kShapes[seed % 9],
                                          .seed = seed,
-                                         .levels = 8});
+                                         .levels = 8,
+                                         .given = seed % 7 == 0});
     StreamOptions options{.filtered = true, .resumable = true};
     if (seed % 5 < 3) options.max_lag_steps = std::array{0, 2, 9}[seed % 5];
     const auto unbroken = DecodeInChunks(problem, options, 60);

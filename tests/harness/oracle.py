@@ -3,6 +3,7 @@
 A step costs numpy about as much for many short rows as for one, so sequences run side by side.
 """
 
+import copy
 import heapq
 import math
 from collections.abc import Iterator, Sequence
@@ -34,14 +35,19 @@ def _side_by_side(tables: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _sums(start: np.ndarray, moves: np.ndarray, emitted: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The log weight of all ways into each step, less an offset; and how each offset grows."""
+    """The log weight of all ways into each step, less an offset; and how each offset grows.
+
+    `moves` has the table that leads on from each step but the last.
+    """
     entering, gains = np.empty(emitted.shape), np.empty((*emitted.shape[:2], 1))
     row = start
     for step, scores in enumerate(emitted):
         entering[step] = row
         row = row + scores
         gains[step] = _largest(row)
-        row = _log_sum((row - gains[step]).T[:, :, np.newaxis] + moves[:, np.newaxis], 0)[0]
+        if step < len(moves):
+            sources = (row - gains[step]).T[:, :, np.newaxis]
+            row = _log_sum(sources + moves[step][:, np.newaxis], 0)[0]
     return entering, gains
 
 
@@ -64,30 +70,42 @@ class Chain:
         if edges := model.get("edges"):
             self.moves = np.full((states, states), -np.inf)
             self.moves[edges["sources"], edges["targets"]] = log_weights(edges)
+        elif "given_transitions" in model:
+            self.moves = np.zeros((0, states, states))
         else:
             self.moves = log_weights(model, "transitions", "log_transitions")
         ends = "final" in model or "log_final" in model
         self.final = log_weights(model, "final", "log_final") if ends else np.zeros(states)
+
+    def given(self, moves: np.ndarray) -> "Chain":
+        """For one sequence, with a table of log weights for each of its steps."""
+        chain = copy.copy(self)
+        chain.moves = moves
+        return chain
+
+    def moves_into(self, steps: int) -> np.ndarray:
+        """A table for each of the first `steps` steps. That of step 0 means nothing."""
+        if self.moves.ndim == 3:
+            return self.moves[:steps]
+        return np.broadcast_to(self.moves, (steps, *self.moves.shape))
 
     def score(self, scores: np.ndarray, path: Sequence[int], ended: bool = True) -> float:
         """A path's own log probability, summed exactly."""
         path = np.asarray(path)
         ends = [self.initial[path[0]], self.final[path[-1]] if ended else 0]
         steps = scores[np.arange(len(path)), path]
-        return math.fsum(np.concatenate([ends, steps, self.moves[path[:-1], path[1:]]]).tolist())
+        moves = self.moves_into(len(path))[np.arange(1, len(path)), path[:-1], path[1:]]
+        return math.fsum(np.concatenate([ends, steps, moves]).tolist())
 
-    def trellises(
-        self, tables: Sequence[np.ndarray], start: np.ndarray | None = None
-    ) -> list["Trellis"]:
-        """`start`, a row for each table, stands in for the model's `initial`."""
+    def trellises(self, tables: Sequence[np.ndarray]) -> list["Trellis"]:
         rows = _side_by_side(tables)
         sources = np.zeros(rows.shape, np.intp)
-        into = self.moves.T.copy()
-        offsets = np.arange(math.prod(rows.shape[1:])).reshape(rows.shape[1:]) * len(into)
-        entering = self.initial if start is None else start
+        into = self.given(self.moves.copy("F")).moves_into(len(rows)).swapaxes(1, 2)
+        offsets = np.arange(math.prod(rows.shape[1:])).reshape(rows.shape[1:]) * rows.shape[2]
+        entering = self.initial
         for step, row in enumerate(rows):
             if step:
-                candidates = rows[step - 1, :, np.newaxis] + into
+                candidates = rows[step - 1, :, np.newaxis] + into[step]
                 # argmax takes the lowest index of equals, which is the service's rule for ties.
                 entering = candidates.take(offsets + candidates.argmax(2, sources[step]))
             row += entering
@@ -99,11 +117,13 @@ class Chain:
     def probabilities(self, tables: Sequence[np.ndarray]) -> list[Probabilities]:
         """Each table must have a path."""
         emitted = _side_by_side(tables)
-        entering, gains = _sums(self.initial, self.moves, emitted)
+        moves = self.moves_into(len(emitted))[1:]
+        entering, gains = _sums(self.initial, moves, emitted)
         forward = entering + emitted - gains
         # An outlier that suits a dead state must not round away the differences between the rest.
         live = [np.where(forward[: len(t), i] > -np.inf, t, -np.inf) for i, t in enumerate(tables)]
-        leaving, _ = _sums(self.final, self.moves.T, _side_by_side([t[::-1] for t in live]))
+        backwards = _side_by_side([t[::-1] for t in live])
+        leaving, _ = _sums(self.final, moves[::-1].swapaxes(1, 2), backwards)
         results = []
         for index, scores in enumerate(tables):
             before, after = forward[: len(scores), index], leaving[: len(scores), index][::-1]
@@ -177,7 +197,9 @@ class Trellis:
         Gives each one's loss, its states from the last back, and the step at which it differs.
         """
         own, steps = np.array(path[:free_steps], int), np.arange(free_steps)
-        onward = np.vstack([self.chain.moves.T[path[1 : free_steps + 1]], self.chain.final])
+        later = np.arange(1, min(free_steps + 1, len(path)))
+        moves = self.chain.moves_into(len(path))[later, :, np.array(path)[later]]
+        onward = np.vstack([moves, self.chain.final])
         totals = self.rows[:free_steps] + onward[:free_steps]
         losses = totals[steps, own, np.newaxis] - totals
         losses[steps, own] = np.inf

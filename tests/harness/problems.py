@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from . import random_models, sampling, sizes
-from .densities import emission_scores, family_of
+from .densities import emission_scores, family_of, hard_zeros, log
 from .draws import RARE, Draws
 from .oracle import Chain, Probabilities, Trellis
 from .sampling import Rng
@@ -25,6 +25,8 @@ class Problem:
     constraints: Constraints = field(default_factory=dict)
     # Whether the oracle's arithmetic is exact, so that even its choice among ties must be matched.
     exact: bool = False
+    # For a model with `given_transitions`: T×K×K, in its scale.
+    transitions: np.ndarray | None = None
 
     @property
     def steps(self) -> int:
@@ -36,7 +38,10 @@ class Problem:
 
     @cached_property
     def chain(self) -> Chain:
-        return Chain(self.model)
+        if self.transitions is None:
+            return Chain(self.model)
+        logs = self.model["given_transitions"]["scale"] == "LOG"
+        return Chain(self.model).given((hard_zeros if logs else log)(self.transitions))
 
     @cached_property
     def emitted(self) -> np.ndarray:
@@ -78,7 +83,8 @@ class Problem:
 
 def solve(problems: Sequence[Problem], probabilities: bool = False) -> None:
     """The problems must share a model."""
-    if not problems:
+    # Those with tables of their own cannot run side by side.
+    if not problems or problems[0].transitions is not None:
         return
     chain = problems[0].chain
     trellises = chain.trellises([problem.scores for problem in problems])
@@ -155,10 +161,29 @@ def _random_model(draws: Draws, kind: str) -> tuple[dict[str, Any], list[int]]:
     return chain | random_models.random_emission(draws, kind, size.states, width), size.lengths
 
 
+def _give_transitions(draws: Draws, problems: list[Problem], paths: list[np.ndarray]) -> None:
+    """Replaces the model's moves by tables of the same shape that vary from step to step."""
+    rng, first, scales = draws.rng, problems[0], ("LOG", "PROBABILITY")
+    scale = draws.pick("scale of given_transitions", scales, scales[:1] if first.exact else None)
+    moves = first.chain.moves - first.chain.moves.max()
+    fixed = ("transitions", "log_transitions", "edges")
+    model = {key: value for key, value in first.model.items() if key not in fixed}
+    for problem, path in zip(problems, paths, strict=True):
+        tables = moves + rng.integers(-2, 3, (len(path), *moves.shape)) / 2
+        ruled_out = rng.random(tables.shape) < draws.one.choice([0, 0.3])
+        ruled_out[np.arange(1, len(path)), path[:-1], path[1:]] = False
+        tables[ruled_out] = draws.one.choice([-np.inf, -1e9])
+        tables[:1] = np.nan
+        problem.model = model | {"given_transitions": {"scale": scale}}
+        problem.transitions = tables if scale == "LOG" else np.exp(tables)
+        del problem.chain
+
+
 def random_problems(
     draws: Draws, kind: str | None = None, lengths: Sequence[int] | None = None
 ) -> list[Problem]:
-    """Several sequences for one model."""
+    """Several sequences for one model. Without a `kind`, it may have `given_transitions`."""
+    may_give = kind is None
     kind = kind or draws.deal("emission", random_models.KINDS)
     model, usual_lengths = _random_model(draws, kind)
     family, chain = family_of(model), Chain(model)
@@ -183,6 +208,10 @@ def random_problems(
     emitted = emission_scores(model, np.concatenate([*(p.observations for p in problems), spare]))
     for problem, own in zip(problems, np.split(emitted, ends), strict=False):
         problem.chain, problem.emitted = chain, own
+    # Such problems are solved one by one, which is slow.
+    is_small = ends[-1] * (len(chain.initial) ** 2 + 100) < 600_000
+    if may_give and is_small and draws.chance("given_transitions", 0.25):
+        _give_transitions(draws, problems, paths)
     return problems
 
 

@@ -43,6 +43,14 @@ def _types_that_hold(x: np.ndarray) -> list[str]:
     return floats + [t for t in _TYPES if np.iinfo(t).min <= low and high <= np.iinfo(t).max]
 
 
+def _with_tables(message: proto.Observations, tables: np.ndarray | None) -> proto.Observations:
+    if tables is not None:
+        narrow = tables.astype("f")
+        exact = np.array_equal(narrow, tables, equal_nan=True)
+        message.transitions.CopyFrom(raw.values(narrow if exact else tables).values)
+    return message
+
+
 class RandomCalls:
     def __init__(self, stubs: proto.Stubs, name: str, draws: Draws) -> None:
         self._stubs, self._name, self._draws = stubs, name, draws
@@ -150,7 +158,7 @@ class RandomCalls:
     def _sequence(self, problem: Problem) -> dict[str, Any]:
         x = problem.observations
         return {
-            "observations": self._spelling(x)(x),
+            "observations": _with_tables(self._spelling(x)(x), problem.transitions),
             "constraints": self._constraints(problem.constraints),
         }
 
@@ -179,6 +187,8 @@ class RandomCalls:
         """All the problems, without their constraints, `copies` times over."""
         x = np.concatenate([problem.observations for problem in problems])
         message = self._spelling(x)(np.concatenate([x] * copies))
+        if problems[0].transitions is not None:
+            _with_tables(message, np.concatenate([p.transitions for p in problems] * copies))
         request = proto.BatchDecodeRequest(
             model=self._name,
             joined={"observations": message, "lengths": [p.steps for p in problems] * copies},
@@ -201,7 +211,8 @@ class RandomCalls:
         late = bool(constraints) and self._draws.chance("constraints sent with chunks", 0.5)
         for first, end in itertools.pairwise(cuts):
             own = [c for c in constraints if late and first <= c["first_step"] < end]
-            chunk = {"observations": spell(x[first:end]), "constraints": own}
+            tables = None if problem.transitions is None else problem.transitions[first:end]
+            chunk = {"observations": _with_tables(spell(x[first:end]), tables), "constraints": own}
             chunks.append(proto.StreamingDecodeRequest(chunk=chunk))
         config |= {"model": self._name, "path_format": self._format(problem.steps)}
         opening = proto.StreamingDecodeRequest(

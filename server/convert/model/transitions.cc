@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_format.h"
 #include "server/convert/status.h"
+#include "server/engine/transitions/given.h"
 #include "server/engine/transitions/kernels.h"
 
 namespace viterbi::convert {
@@ -134,13 +135,31 @@ absl::StatusOr<engine::IncomingEdges> ReadEdges(const v1::Edges& message,
   return engine::IncomingEdges(states, std::span<const engine::Edge>(edges));
 }
 
+absl::StatusOr<std::unique_ptr<const engine::Transitions>> CompileGiven(
+    const v1::GivenTransitions& message, int states) {
+  if (message.scale() != v1::Scores::LOG && message.scale() != v1::Scores::PROBABILITY) {
+    return BadModel("given_transitions.scale is required, and must be LOG or PROBABILITY");
+  }
+  if (states > engine::kMaxGivenStates) {
+    return BadModel(absl::StrFormat(
+        "given_transitions is for at most %d states, since a step's table must fit in a message; "
+        "the model has %d",
+        engine::kMaxGivenStates, states));
+  }
+  return engine::MakeGivenTransitions(states, message.scale() == v1::Scores::LOG);
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<const engine::Transitions>> CompileTransitions(
     const v1::Model& model, std::span<const double> log_final, ParameterReader& reader) {
   VITERBI_RETURN_IF_ERROR(CheckExactlyOne({{"transitions", model.has_transitions()},
                                            {"log_transitions", model.has_log_transitions()},
-                                           {"edges", model.has_edges()}}));
+                                           {"edges", model.has_edges()},
+                                           {"given_transitions", model.has_given_transitions()}}));
+  if (model.has_given_transitions()) {
+    return CompileGiven(model.given_transitions(), reader.length('K'));
+  }
   Reservation& scratch = reader.scratch();
   const size_t held = scratch.bytes();
   VITERBI_ASSIGN_OR_RETURN(const engine::IncomingEdges incoming,

@@ -8,7 +8,7 @@
 
 namespace viterbi::convert {
 
-// Checks and compiles whichever of the three forms `model` gives. `log_final` may be empty. Time
+// Checks and compiles whichever of the four forms `model` gives. `log_final` may be empty. Time
 // and memory follow the size of that form. The reader's scratch ends up counting the result.
 absl::StatusOr<std::unique_ptr<const engine::Transitions>> CompileTransitions(
     const v1::Model& model, std::span<const double> log_final, ParameterReader& reader);

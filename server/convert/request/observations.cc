@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "server/convert/arrays.h"
 #include "server/convert/request/observed_values.h"
+#include "server/convert/request/step_data.h"
 #include "server/convert/status.h"
 
 namespace viterbi::convert {
@@ -32,6 +33,7 @@ ElementType IndexType(int32_t symbol_count) {
 
 absl::Status ObservationReader::Start(const v1::Observations& observations, int64_t first_step) {
   view_ = {.columns = model_.column_count};
+  message_ = &observations;
   first_step_ = first_step;
   names_ = nullptr;
   name_count_ = names_read_ = 0;
@@ -105,6 +107,7 @@ absl::StatusOr<bool> ObservationReader::Advance() {
         absl::StrFormat("joined.lengths sum to %d, but the observations have %d steps",
                         joined_.length_sum, view_.steps));
   }
+  VITERBI_RETURN_IF_ERROR(AttachStepData(model_, *message_, view_));
   return true;
 }
 

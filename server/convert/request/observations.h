@@ -51,6 +51,7 @@ class ObservationReader {
 
   const CompiledModel& model_;
   Reservation memory_;
+  const v1::Observations* message_ = nullptr;
   engine::ObservationView view_;
   std::vector<int32_t> column_map_;
   int64_t first_step_ = 0;

@@ -25,7 +25,7 @@ absl::Status MaxRecurrence::Advance(Run& run) {
     if (TryLaneSplit(run)) return absl::OkStatus();
   }
   VITERBI_RETURN_IF_ERROR(scratch_.Fit(scratch_bytes_));
-  VITERBI_RETURN_IF_ERROR(scorer_.ScoreRows(run.first_step, run.steps));
+  VITERBI_RETURN_IF_ERROR(scorer_.ScoreRows(run.first_step, run.begins, run.steps));
   run.nanos += run.steps * step_nanos_;
   lane_split_backoff_.Waited(run.steps);
 
@@ -42,8 +42,9 @@ absl::Status MaxRecurrence::Advance(Run& run) {
   }
   if (done == run.steps) return absl::OkStatus();
   const Progress progress = model_.transitions().Advance(
-      {scorer_.scores() + done * stride, static_cast<int>(run.steps) - done, run.row, run.total,
-       record_, run.records + done * record_bytes_, scratch_.data(), &kernel_backoff_,
+      {scorer_.scores() + done * stride, scorer_.step_data() + done * model_.step_columns(),
+       static_cast<int>(run.steps) - done, run.row, run.total, record_,
+       run.records + done * record_bytes_, scratch_.data(), &kernel_backoff_,
        run.leaders ? run.leaders + done : nullptr});
   run.steps = done + progress.steps;
   run.comeback = progress.outcome == RowOutcome::kComeback;

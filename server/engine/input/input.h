@@ -5,16 +5,21 @@
 #include "server/base/sliced.h"
 #include "server/engine/input/constraints.h"
 #include "server/engine/input/observations.h"
+#include "server/engine/model.h"
 #include "server/engine/numeric/buffer.h"
 
 namespace viterbi::engine {
 
-// A sequence's observations and constraints, by absolute step: the caller's current chunk, and a
-// copy of those earlier steps that may be needed again.
+// A sequence's observations, step data and constraints, by absolute step: the caller's current
+// chunk, and a copy of those earlier steps that may be needed again.
 class Input {
  public:
-  Input(int states, int columns, MemoryMeter* meter)
-      : columns_(columns), constraints_(states, meter), kept_(meter) {}
+  Input(const Model& model, MemoryMeter* meter)
+      : columns_(model.columns()),
+        step_columns_(model.step_columns()),
+        constraints_(model.states(), meter),
+        kept_(meter),
+        kept_step_data_(meter) {}
 
   // Empties it, with the next chunk to start at `step`.
   void Reset(int64_t step);
@@ -32,11 +37,13 @@ class Input {
 
  private:
   int columns_;
+  int step_columns_;
   Constraints constraints_;
   ObservationView chunk_;
   int64_t chunk_first_ = 0;
   // The steps from kept_first_ to chunk_first_.
   MeteredVector<double> kept_;
+  MeteredVector<double> kept_step_data_;
   int64_t kept_first_ = 0;
 };
 

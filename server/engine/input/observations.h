@@ -24,6 +24,17 @@ constexpr size_t ElementBytes(ElementType type) {
   return kBytes[static_cast<int>(type)];
 }
 
+// Numbers that steer the moves, a row for each step. They lie beside the observations, and are cut,
+// kept and read again with them.
+struct StepData {
+  const void* data = nullptr;
+  ElementType type = ElementType::kFloat64;
+  // As in ObservationView.
+  bool largest_is_missing = false;
+  // The model's step_columns().
+  int32_t columns = 0;
+};
+
 // A caller's row-major table of observations, in the type in which it arrived. Owns nothing, and
 // needs no alignment. The caller checks its shape; the engine checks each value as it reads it.
 struct ObservationView {
@@ -39,6 +50,7 @@ struct ObservationView {
   std::span<const int32_t> column_map = {};
   // NaN always means missing. With this, so does the largest value of an integer type.
   bool largest_is_missing = false;
+  StepData step_data = {};
 
   size_t row_bytes() const { return columns * ElementBytes(type); }
 
@@ -46,7 +58,15 @@ struct ObservationView {
     ObservationView slice = *this;
     slice.data = static_cast<const std::byte*>(data) + first * row_bytes();
     slice.steps = count;
+    slice.step_data.data = static_cast<const std::byte*>(step_data.data) +
+                           first * step_data.columns * ElementBytes(step_data.type);
     return slice;
+  }
+
+  // The step data, as a table by itself.
+  ObservationView StepDataView() const {
+    return {
+        step_data.data, step_data.type, steps, step_data.columns, {}, step_data.largest_is_missing};
   }
 };
 

@@ -31,20 +31,26 @@ std::string Spell(double value) {
 
 Scorer::Scorer(const Model& model, const Input& input, MemoryMeter* meter)
     : emitter_(model.emitter()),
+      transitions_(model.transitions()),
       input_(input),
       stride_(model.stride()),
       // A few steps at least, so that a large emitter's parameters are read once for several.
-      block_steps_(std::min<int64_t>(std::max(4, kBlockDoubles / (stride_ + model.columns())),
-                                     Pace::PerSlice(model.step_nanos()))),
+      block_steps_(std::min<int64_t>(
+          std::max(4, kBlockDoubles / (stride_ + model.columns() + model.step_columns())),
+          Pace::PerSlice(model.step_nanos()))),
       lane_block_steps_(std::clamp(kMaxLaneBlockScores / (model.states() + model.columns()),
                                    kLaneRunSteps, kMaxLaneBlockSteps) /
                         kLaneRunSteps * kLaneRunSteps),
       values_(meter),
       scratch_(meter),
-      scores_(meter) {}
+      scores_(meter),
+      step_data_(meter) {}
 
-absl::Status Scorer::ScoreRows(int64_t step, int64_t& steps) {
+absl::Status Scorer::ScoreRows(int64_t step, bool begins, int64_t& steps) {
   VITERBI_RETURN_IF_ERROR(Emit(step, steps));
+  if (transitions_.traits().step_columns > 0) {
+    VITERBI_RETURN_IF_ERROR(LoadStepData(step, begins, steps));
+  }
   if (input_.constraints().end() > step) {
     input_.constraints().Apply({step, step + steps}, stride_, scores_.data());
   }
@@ -69,6 +75,28 @@ absl::Status Scorer::Emit(int64_t step, int64_t& steps) {
   emitter_.ScoreRows({values_.data(), static_cast<int>(steps), screening.any_missing,
                       scratch_.data(), scores_.data()});
   return absl::OkStatus();
+}
+
+absl::Status Scorer::LoadStepData(int64_t step, bool begins, int64_t& steps) {
+  const Domain& domain = transitions_.traits().step_domain;
+  const int columns = transitions_.traits().step_columns;
+  const size_t count = steps * columns, unused = begins ? columns : 0;
+  VITERBI_RETURN_IF_ERROR(step_data_.Fit(count + kGroup));
+  double* const values = step_data_.data();
+  LoadRows(input_.Read(step, steps).StepDataView(), columns, values);
+  std::fill_n(values + count, kGroup, 0);
+  if (!Screen(values + unused, count - unused, domain).any_outside) return absl::OkStatus();
+
+  const double* bad = std::find_if_not(values + unused, values + count,
+                                       [&](double value) { return Contains(domain, value); });
+  steps = (bad - values) / columns;
+  if (steps > 0) return absl::OkStatus();
+  const int states = transitions_.states();
+  return WithReason(
+      absl::InvalidArgumentError(absl::StrFormat(
+          "the transition into step %d, from state %d to %d, is %s; it must be %s", step,
+          (bad - values) / states, (bad - values) % states, Spell(*bad), domain.description)),
+      "BAD_OBSERVATION", step);
 }
 
 absl::Status Scorer::FindBadValue(int64_t step, const ObservationView& view, int64_t& steps) const {

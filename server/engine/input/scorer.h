@@ -27,8 +27,9 @@ class Scorer {
   Scorer(const Model& model, const Input& input, MemoryMeter* meter);
 
   // Scores at least one and at most `steps` steps from `step` on, as padded rows, and sets `steps`
-  // to their number. It stops before a bad value, and fails if that comes first.
-  absl::Status ScoreRows(int64_t step, int64_t& steps);
+  // to their number. It stops before a bad value, and fails if that comes first. If the paths
+  // begin at `step`, its step data are not checked.
+  absl::Status ScoreRows(int64_t step, bool begins, int64_t& steps);
 
   // The most steps of a LaneBlock.
   int lane_block_steps() const { return lane_block_steps_; }
@@ -38,10 +39,11 @@ class Scorer {
 
   // The latest block's.
   const double* scores() const { return scores_.data(); }
+  const double* step_data() const { return step_data_.data(); }
 
   // Frees the block.
   void Trim() {
-    for (Buffer<double>* buffer : {&values_, &scratch_, &scores_}) buffer->Release();
+    for (Buffer<double>* buffer : {&values_, &scratch_, &scores_, &step_data_}) buffer->Release();
   }
 
   // Whether a value was missing in any block since the last call.
@@ -55,12 +57,14 @@ class Scorer {
  private:
   // ScoreRows, without the constraints.
   absl::Status Emit(int64_t step, int64_t& steps);
+  absl::Status LoadStepData(int64_t step, bool begins, int64_t& steps);
   // Whether a state can emit the observation at `step`, but with a score that float64 cannot hold.
   bool Overflows(int64_t step);
   // Sets `steps` to the number of loaded steps before the first bad value.
   absl::Status FindBadValue(int64_t step, const ObservationView& view, int64_t& steps) const;
 
   const Emitter& emitter_;
+  const Transitions& transitions_;
   const Input& input_;
   int stride_;
   int block_steps_;
@@ -68,6 +72,7 @@ class Scorer {
   Buffer<double> values_;
   Buffer<double> scratch_;
   Buffer<double> scores_;
+  Buffer<double> step_data_;
   bool saw_missing_ = false;
 };
 

@@ -19,7 +19,7 @@ LaneBatch::LaneBatch(const Model& model, const JoinedBatch& batch, MemoryMeter* 
     : model_(model),
       batch_(batch),
       record_bytes_(model.transitions().traits().record_bytes(Record::kBackPointers)),
-      no_input_(model.states(), model.columns(), meter),
+      no_input_(model, meter),
       scorer_(model, no_input_, meter),
       rows_(meter),
       records_(meter) {}

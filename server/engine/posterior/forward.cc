@@ -10,6 +10,7 @@ Forward::Forward(const Model& model, const Input& input, const Options& options,
                  MemoryMeter* meter)
     : model_(model),
       options_(options),
+      padded_step_columns_(model.step_columns() > 0 ? model.step_columns() + kGroup : 0),
       pace_(pace),
       scorer_(model, input, meter),
       scratch_(meter),
@@ -20,27 +21,32 @@ Forward::Forward(const Model& model, const Input& input, const Options& options,
 absl::Status Forward::Advance(Run& run) {
   const double step_nanos = sum_->nanos + model_.emitter().step_nanos();
   run.steps = std::min(run.steps, Pace::PerSlice(step_nanos));
-  VITERBI_RETURN_IF_ERROR(scorer_.ScoreRows(run.first_step, run.steps));
+  VITERBI_RETURN_IF_ERROR(scorer_.ScoreRows(run.first_step, run.begins, run.steps));
   run.nanos = run.steps * step_nanos;
   const int states = model_.states();
   const int stride = model_.stride();
+  const int step_columns = model_.step_columns();
   const size_t record_doubles = record_bytes() / sizeof(double);
   double* predicted = scratch_.data();
   const double* previous = run.row;
   for (int64_t i = 0; i < run.steps; ++i) {
     double* row = reinterpret_cast<double*>(run.records) + i * record_doubles;
     const double* scores = scorer_.scores() + i * stride;
+    const double* step_data = scorer_.step_data() + i * step_columns;
     bool alive = true;
     if (run.begins && i == 0) {
       FillWithOnes(states, row);
       alive = MultiplyAndRescale(model_.log_initial(), states, row, predicted, *run.total);
     } else {
-      run.total->Add(sum_->Apply(previous, predicted, predicted + stride));
+      run.total->Add(sum_->Apply(step_data, previous, predicted, predicted + stride));
     }
     if (!alive || !MultiplyAndRescale(scores, states, predicted, row, *run.total)) {
       return scorer_.NoPath(run.first_step + i);
     }
-    if (options_.keeps_records) std::copy_n(scores, stride, row + stride);
+    if (options_.keeps_records) {
+      std::copy_n(scores, stride, row + stride);
+      std::copy_n(step_data, padded_step_columns_, row + 2 * stride);
+    }
     previous = row;
   }
   std::copy_n(previous, stride, run.row);

@@ -23,11 +23,12 @@ class Forward : private Recurrence {
     bool frugal = false;
   };
 
-  // What the trellis holds for a step: padded rows.
+  // What the trellis holds for a step.
   struct StepRecord {
     const double* row;
-    // Only with `keeps_records`.
+    // These only with `keeps_records`.
     const double* scores;
+    const double* step_data;
   };
 
   Forward(const Model& model, const Input& input, const Options& options, Pace& pace,
@@ -40,7 +41,8 @@ class Forward : private Recurrence {
   StepRecord RecordOf(const Trellis::Segment& segment, int64_t step) const {
     const auto* row = reinterpret_cast<const double*>(
         trellis_.RecordsOf(segment) + (step - segment.first) * trellis_.record_bytes());
-    return {row, row + model_.stride()};
+    const size_t stride = options_.keeps_records ? model_.stride() : 0;
+    return {row, row + stride, row + 2 * stride};
   }
 
   Trellis& trellis() { return trellis_; }
@@ -51,7 +53,8 @@ class Forward : private Recurrence {
 
  private:
   size_t record_bytes() const override {
-    return (options_.keeps_records ? 2 : 1) * model_.stride() * sizeof(double);
+    const size_t stride = model_.stride();
+    return (options_.keeps_records ? 2 * stride + padded_step_columns_ : stride) * sizeof(double);
   }
   absl::Status Advance(Run& run) override;
   void Trim() override {
@@ -63,6 +66,8 @@ class Forward : private Recurrence {
 
   const Model& model_;
   Options options_;
+  // With the group that a sum step may read past their end.
+  size_t padded_step_columns_;
   Pace& pace_;
   Scorer scorer_;
   const SumStep* sum_ = nullptr;

@@ -85,7 +85,7 @@ Sliced ForwardBackward::RunBackward(SequenceResult& result) {
       if (options_.posteriors) std::copy_n(scratch, states, &result.posteriors[step * states]);
       if (step < trellis.first_move()) break;
       MultiplyAndRescale(record.scores, states, following, scratch, unwanted);
-      backward_->Apply(scratch, following, sum_scratch_.data());
+      backward_->Apply(record.step_data, scratch, following, sum_scratch_.data());
       co_await pace_.Spend(backward_->nanos + 2 * states);
     }
   }

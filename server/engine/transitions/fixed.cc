@@ -47,7 +47,8 @@ class FixedTransitions::Table : public SumStep {
         weights_(meter),
         building_(Build(transitions, direction, pace_)) {}
 
-  double Apply(const double* row, double* next, double* scratch) const override {
+  double Apply(const double* /*step_data*/, const double* row, double* next,
+               double* scratch) const override {
     SumOverTerms(terms_, row, next, scratch);
     return log_scale_;
   }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "server/base/sliced.h"
+#include "server/engine/emissions/emitter.h"
 #include "server/engine/numeric/backoff.h"
 #include "server/engine/numeric/grid.h"
 #include "server/engine/numeric/types.h"
@@ -32,6 +33,8 @@ enum class Record {
 struct StepBlock {
   // [step][padded state]
   const double* scores;
+  // [step][Traits::step_columns], and then a group of zeros.
+  const double* step_data;
   int steps;
   // In: the row before the block. Out: its last row. A row's largest entry is 0.
   double* row;
@@ -98,8 +101,10 @@ class SumStep {
  public:
   virtual ~SumStep() = default;
 
-  // Returns the log of a factor that it left out of `next`.
-  virtual double Apply(const double* row, double* next, double* scratch) const = 0;
+  // `step_data` is the later step's, and a group more may be read. Returns the log of a factor that
+  // it left out of `next`.
+  virtual double Apply(const double* step_data, const double* row, double* next,
+                       double* scratch) const = 0;
 
   // What Apply needs, and a rough cost.
   size_t scratch_doubles = 0;
@@ -124,6 +129,10 @@ class Transitions {
     double predecessor_nanos = 0;
     // Whether it has AdvanceLanes.
     bool has_lanes = false;
+    // The numbers that it takes with each step, which steer the move into that step, and the values
+    // that they may have. A kernel with any keeps records that stand alone.
+    int step_columns = 0;
+    Domain step_domain = {};
 
     size_t record_bytes(Record record) const {
       return record == Record::kRow ? row_record_bytes : back_pointer_bytes;
