@@ -1,5 +1,7 @@
 """Fitted hmmlearn models of every kind give hmmlearn's answers."""
 
+import functools
+
 import numpy as np
 import pytest
 from harness.oracle import Chain
@@ -76,3 +78,69 @@ def test_a_model_that_cannot_be_converted_is_refused():
         from_hmmlearn(hmm.GaussianHMM(2))
     with pytest.raises(Error, match="not list"):
         from_hmmlearn([])
+
+
+@pytest.mark.parametrize(
+    ("base", "method"),
+    [
+        (hmm.GaussianHMM, "decode"),
+        (hmm.GaussianHMM, "predict"),
+        (hmm.GaussianHMM, "_decode_viterbi"),
+        (hmm.CategoricalHMM, "decode"),
+        (hmm.GMMHMM, "_compute_log_weighted_gaussian_densities"),
+    ],
+)
+def test_a_model_with_its_own_way_to_decode_is_refused(base, method):
+    @functools.wraps(getattr(base, method))
+    def own(*arguments):
+        raise AssertionError
+
+    with pytest.raises(Error, match=f"its own {method}"):
+        from_hmmlearn(type("Own", (base,), {method: own})())
+    patched = base()
+    setattr(patched, method, own)
+    with pytest.raises(Error, match=f"its own {method}"):
+        from_hmmlearn(patched)
+
+
+def test_the_remedies_for_a_models_own_methods_work(client, name):
+    class Tempered(hmm.GaussianHMM):
+        def _compute_log_likelihood(self, x):
+            return super()._compute_log_likelihood(x) / 20
+
+    model = Tempered(**FIT).fit(POINTS)
+    chain = {"initial": model.startprob_, "transitions": model.transmat_}
+    client.register(name, {**chain, "scores": {"scale": "LOG"}})
+    result = client.decode(name, model._compute_log_likelihood(POINTS))
+    np.testing.assert_array_equal(result.states, model.predict(POINTS))
+    plain = hmm.GaussianHMM()
+    vars(plain).update(vars(model))
+    assert_same_answers(client, name, plain, POINTS)
+
+
+def test_a_subclass_that_only_trains_otherwise_is_taken(client, name):
+    class Frozen(hmm.CategoricalHMM):
+        def _do_mstep(self, stats):
+            pass
+
+    assert_same_answers(client, name, Frozen(**FIT).fit(SYMBOLS), SYMBOLS)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", COVARIANCE_TYPES)
+@pytest.mark.parametrize("make", [hmm.GaussianHMM, functools.partial(hmm.GMMHMM, n_mix=2)])
+def test_a_fit_with_a_state_for_one_outlier_gives_hmmlearns_path(client, name, make, kind):
+    compared = 0
+    for seed in range(8):
+        x = np.random.default_rng(seed).normal(size=(300, 2)) + 3 * (np.arange(300) // 150)[:, None]
+        x[100] = 50
+        try:
+            model = make(n_components=3, covariance_type=kind, random_state=seed).fit(x)
+            path = model.predict(x)
+        except ValueError:
+            continue  # hmmlearn has no answer either.
+        client.register(name, model)
+        result = client.decode(name, x)
+        np.testing.assert_array_equal(result.states, path, f"seed {seed}")
+        compared += 1
+    assert compared > 0
