@@ -8,6 +8,7 @@ include(cmake/compiler.cmake)
 include(cmake/libraries.cmake)
 include(cmake/targets.cmake)
 
+add_subdirectory(common)
 add_subdirectory(proto)
 add_subdirectory(server)
 add_subdirectory(client)

@@ -15,7 +15,7 @@
 #include "client/cli/load/load.h"
 #include "client/cli/model_commands.h"
 #include "client/cli/stdout.h"
-#include "client/cli/text.h"
+#include "common/text.h"
 #include "viterbi/client/client.h"
 
 namespace viterbi::cli {

@@ -9,8 +9,8 @@
 #include "client/cli/input/source.h"
 #include "client/cli/model_reference.h"
 #include "client/cli/stdout.h"
-#include "client/cli/text.h"
 #include "common/status_macros.h"
+#include "common/text.h"
 
 namespace viterbi::cli {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "client/cli/text.h"
+#include "common/text.h"
 
 namespace viterbi::cli {
 

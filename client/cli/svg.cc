@@ -9,7 +9,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "client/cli/text.h"
+#include "common/text.h"
 
 namespace viterbi::cli {
 namespace {

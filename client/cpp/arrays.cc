@@ -1,6 +1,7 @@
 #include "viterbi/client/arrays.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 namespace viterbi::client {
@@ -9,6 +10,8 @@ namespace {
 // Calls `visit` with a value of the C++ type that `type` names; not at all if it names none.
 template <typename Visitor>
 void VisitType(v1::ElementType type, Visitor visit) {
+  if (type == v1::ELEMENT_TYPE_UINT8_OR_NAN) type = v1::ELEMENT_TYPE_UINT8;
+  if (type == v1::ELEMENT_TYPE_UINT16_OR_NAN) type = v1::ELEMENT_TYPE_UINT16;
   [&]<typename... T>(T... zero) { ((type == ElementTypeOf<T>() ? visit(zero) : void()), ...); }(
       uint8_t{}, int8_t{}, uint16_t{}, int16_t{}, uint32_t{}, int32_t{}, uint64_t{}, int64_t{},
       float{}, double{});
@@ -81,7 +84,13 @@ v1::Observations Text(std::string_view text) {
 }
 
 absl::StatusOr<std::vector<double>> Numbers(const v1::Array& array) {
-  return Elements<double>(array);
+  absl::StatusOr<std::vector<double>> numbers = Elements<double>(array);
+  const bool bytes = array.type() == v1::ELEMENT_TYPE_UINT8_OR_NAN;
+  if (numbers.ok() && !array.packed().empty() &&
+      (bytes || array.type() == v1::ELEMENT_TYPE_UINT16_OR_NAN)) {
+    std::ranges::replace(*numbers, bytes ? UINT8_MAX : UINT16_MAX, NAN);
+  }
+  return numbers;
 }
 
 absl::StatusOr<std::vector<int32_t>> States(const v1::Path& path) {
@@ -114,6 +123,7 @@ v1::Observations Slice(const v1::Observations& observations, int64_t first_step,
   const int64_t end = std::max<int64_t>(std::min(end_step, StepCount(observations)), 0);
   const int64_t first = std::clamp<int64_t>(first_step, 0, end);
   v1::Observations slice;
+  slice.set_integers(observations.integers());
   *slice.mutable_features() = observations.features();
   *slice.mutable_missing_features() = observations.missing_features();
   if (observations.has_values()) {

@@ -1,5 +1,6 @@
 #include "server/convert/arrays.h"
 
+#include <algorithm>
 #include <bit>
 #include <charconv>
 #include <cmath>
@@ -18,6 +19,8 @@ static_assert(std::endian::native == std::endian::little, "Packed arrays are rea
 using engine::ElementType;
 
 std::optional<ElementType> TypeOf(const v1::Array& array) {
+  if (array.type() == v1::ELEMENT_TYPE_UINT8_OR_NAN) return ElementType::kUint8;
+  if (array.type() == v1::ELEMENT_TYPE_UINT16_OR_NAN) return ElementType::kUint16;
   if (array.type() < v1::ELEMENT_TYPE_UINT8 || array.type() > v1::ELEMENT_TYPE_FLOAT64) {
     return std::nullopt;
   }
@@ -51,6 +54,8 @@ void ArrayView::Read(int64_t first, std::span<double> numbers) const {
       ReadAs<uint8_t>, ReadAs<int8_t>,   ReadAs<uint16_t>, ReadAs<int16_t>, ReadAs<uint32_t>,
       ReadAs<int32_t>, ReadAs<uint64_t>, ReadAs<int64_t>,  ReadAs<float>,   ReadAs<double>};
   kReaders[static_cast<int>(type)](data, first, numbers);
+  if (largest_is_nan)
+    std::ranges::replace(numbers, type == ElementType::kUint8 ? UINT8_MAX : UINT16_MAX, NAN);
 }
 
 absl::StatusOr<ArrayView> ViewOf(const v1::Array& array, const char* field) {
@@ -75,6 +80,7 @@ absl::StatusOr<ArrayView> ViewOf(const v1::Array& array, const char* field) {
     }
     view.data = array.packed().data();
     view.type = *type;
+    view.largest_is_nan = array.type() > v1::ELEMENT_TYPE_FLOAT64;
     view.size = array.packed().size() / element_bytes;
   }
   if (view.shape.size() > kMaxAxes) {

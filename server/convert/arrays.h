@@ -18,6 +18,7 @@ inline constexpr int kMaxAxes = 4;
 struct ArrayView {
   const void* data = nullptr;
   engine::ElementType type = engine::ElementType::kFloat64;
+  bool largest_is_nan = false;
   int64_t size = 0;
   // Empty if the message gives none, which means a flat list.
   std::span<const int64_t> shape;

@@ -1,9 +1,8 @@
 #include "server/convert/status.h"
 
-#include <utf8proc.h>
-
 #include "absl/strings/cord.h"
 #include "absl/strings/str_format.h"
+#include "common/text.h"
 #include "server/base/status.h"
 
 namespace viterbi::convert {
@@ -18,7 +17,7 @@ std::string Printable(std::string_view text, size_t limit) {
   constexpr size_t kRoomForLastCharacterAndDots = 7;
   std::string result;
   while (!text.empty() && result.size() + kRoomForLastCharacterAndDots <= limit) {
-    const size_t bytes = CharacterBytes(text);
+    const size_t bytes = CodePointSize(text);
     const auto first = static_cast<unsigned char>(text[0]);
     if (bytes == 0 || first < 0x20 || first == 0x7f) {
       absl::StrAppendFormat(&result, "\\x%02x", first);
@@ -51,12 +50,5 @@ absl::Status MarkRetryable(absl::Status status) {
 }
 
 std::string Quoted(std::string_view text) { return '"' + Printable(text, kQuotedBytes) + '"'; }
-
-size_t CharacterBytes(std::string_view text) {
-  utf8proc_int32_t code_point = 0;
-  const auto bytes = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
-                                      std::ssize(text), &code_point);
-  return bytes < 0 ? 0 : bytes;
-}
 
 }  // namespace viterbi::convert

@@ -19,7 +19,4 @@ absl::Status MarkRetryable(absl::Status status);
 // A caller's text as a message may echo it: in quotes, shortened, with control characters escaped.
 std::string Quoted(std::string_view text);
 
-// The bytes in the first character of `text`, which is not empty; 0 if they are not UTF-8.
-size_t CharacterBytes(std::string_view text);
-
 }  // namespace viterbi::convert

@@ -75,7 +75,7 @@ absl::StatusOr<std::shared_ptr<LoadedModel>> CompileModel(const std::string& nam
   info.set_state_count(loaded->compiled.state_count);
   info.set_emission(loaded->compiled.emission);
   info.set_column_count(loaded->compiled.column_count);
-  info.set_symbol_count(loaded->compiled.vocabulary.symbol_count);
+  info.set_symbol_count(loaded->compiled.vocabulary.count());
   return loaded;
 }
 

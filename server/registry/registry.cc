@@ -7,6 +7,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "server/convert/model/model_file.h"
+#include "server/convert/model/schema.h"
 #include "server/convert/status.h"
 #include "server/registry/model_source.h"
 #include "server/registry/stored_models.h"
@@ -28,33 +29,6 @@ absl::Status CheckKey(const ModelKey& key) {
 
 absl::Status BadPage(const std::string& message) {
   return WithReason(absl::InvalidArgumentError(message), "BAD_PAGE");
-}
-
-absl::Status WriteNames(const convert::CompiledModel& model, v1::ModelNames& names,
-                        Reservation& memory) {
-  const auto add = [&](google::protobuf::RepeatedPtrField<std::string>& list, int32_t count,
-                       auto name_at) {
-    size_t bytes = 0;
-    for (int32_t i = 0; i < count; ++i) bytes += 2 * sizeof(std::string) + name_at(i).size();
-    VITERBI_RETURN_IF_ERROR(memory.Grow(bytes));
-    for (int32_t i = 0; i < count; ++i) list.Add(std::string(name_at(i)));
-    return absl::OkStatus();
-  };
-  const auto from = [](const convert::NameTable& table, int32_t first = 0) {
-    return [&table, first](int32_t i) -> std::string_view { return table[first + i]; };
-  };
-  const convert::Vocabulary& vocabulary = model.vocabulary;
-  if (vocabulary.unknown >= 0) names.set_unknown_symbol(vocabulary.tokens[vocabulary.unknown]);
-  VITERBI_RETURN_IF_ERROR(add(*names.mutable_states(), model.states.size(), from(model.states)));
-  VITERBI_RETURN_IF_ERROR(
-      add(*names.mutable_labels(), model.label_of_state.size(),
-          [&](int32_t state) { return from(model.labels)(model.label_of_state[state]); }));
-  VITERBI_RETURN_IF_ERROR(
-      add(*names.mutable_features(), model.features.size(), from(model.features)));
-  VITERBI_RETURN_IF_ERROR(
-      add(*names.mutable_symbols(), vocabulary.named_count, from(vocabulary.tokens)));
-  return add(*names.mutable_missing_symbols(), vocabulary.tokens.size() - vocabulary.named_count,
-             from(vocabulary.tokens, vocabulary.named_count));
 }
 
 // The folder's models in front of the store's.
@@ -123,10 +97,13 @@ class LayeredRegistry : public Registry {
     if (request.has_version()) key.version = request.version();
     VITERBI_RETURN_IF_ERROR(CheckKey(key));
     v1::GetModelResponse response;
-    if (request.view() == v1::MODEL_VIEW_NAMES) {
+    if (request.view() == v1::MODEL_VIEW_NAMES || request.view() == v1::MODEL_VIEW_SCHEMA) {
       VITERBI_ASSIGN_OR_RETURN(const ModelHandle model, Load(key));
       *response.mutable_info() = model->info;
-      VITERBI_RETURN_IF_ERROR(WriteNames(model->compiled, *response.mutable_names(), memory));
+      VITERBI_RETURN_IF_ERROR(
+          request.view() == v1::MODEL_VIEW_NAMES
+              ? convert::WriteNames(model->compiled, *response.mutable_names(), memory)
+              : convert::WriteSchema(model->compiled, *response.mutable_schema(), memory));
       return response;
     }
     if (const FolderModel* file = FindFile(key)) {

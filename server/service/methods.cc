@@ -22,6 +22,7 @@ constexpr Method kMethods[] = {
     {"/viterbi.v1.DecodeService/GetLimits", kDecode, CallKind::kDecode, HandleGetLimits},
     {"/viterbi.v1.ModelService/RegisterModel", kAdmin, CallKind::kModel, HandleRegisterModel},
     {"/viterbi.v1.ModelService/GetModel", kDecode, CallKind::kModel, HandleGetModel},
+    {"/viterbi.v1.ModelService/MatchColumns", kDecode, CallKind::kModel, HandleMatchColumns},
     {"/viterbi.v1.ModelService/ListModels", kDecode, CallKind::kModel, HandleListModels},
     {"/viterbi.v1.ModelService/DeleteModel", kAdmin, CallKind::kModel, HandleDeleteModel},
     {"/grpc.health.v1.Health/Check", kPublic, CallKind::kProbe, HandleHealthCheck},

@@ -42,6 +42,7 @@ scheduler::Task<> HandleBatchDecode(Call& call);
 scheduler::Task<> HandleStreamingDecode(Call& call);
 scheduler::Task<> HandleRegisterModel(Call& call);
 scheduler::Task<> HandleGetModel(Call& call);
+scheduler::Task<> HandleMatchColumns(Call& call);
 scheduler::Task<> HandleListModels(Call& call);
 scheduler::Task<> HandleDeleteModel(Call& call);
 scheduler::Task<> HandleHealthCheck(Call& call);

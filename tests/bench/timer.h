@@ -22,9 +22,9 @@ inline absl::StatusOr<v1::JoinedSequences> ReadWorkload(const v1::GetModelRespon
                                                         const std::string& folder) {
   const std::string path = folder + "/observations.npy";
   cli::InputOptions options;
-  VITERBI_ASSIGN_OR_RETURN(const auto whole, cli::ReadSequences(path, model, options));
+  VITERBI_ASSIGN_OR_RETURN(const auto whole, cli::ReadSequences(path, model.schema(), options));
   options.lengths_file = folder + "/lengths.npy";
-  VITERBI_ASSIGN_OR_RETURN(const auto sequences, cli::ReadSequences(path, model, options));
+  VITERBI_ASSIGN_OR_RETURN(const auto sequences, cli::ReadSequences(path, model.schema(), options));
   v1::JoinedSequences input;
   *input.mutable_observations() = whole.at(0);
   for (const v1::Observations& sequence : sequences) input.add_lengths(client::StepCount(sequence));

@@ -64,7 +64,7 @@ TEST(Observations, TextAndTokensBecomeIndices) {
   const CompiledModel model = Letters(R"(, "unknown_symbol": "é")");
   ObservationReader reader(model);
   for (const char* text :
-       {"text: 'a語N?éж'", "tokens {values: ['a', '語', 'N', 'other', 'é', '']}"}) {
+       {"text: 'a語N?éж'", "tokens {values: ['a', '語', 'N', 'other', 'é', 'NA']}"}) {
     const auto observations = FromText<v1::Observations>(text);
     ASSERT_EQ(Read(reader, observations), absl::OkStatus());
     EXPECT_THAT(Indices(reader), ElementsAre(0, 2, 255, 1, 1, 1));
@@ -100,7 +100,7 @@ TEST(Observations, LongTextIsReadInPiecesAndAFaultNamesItsStep) {
 
   observations.mutable_text()->append("\n");
   const absl::Status status = Read(reader, observations, /*first_step=*/7);
-  EXPECT_THAT(status, FailsWith("BAD_OBSERVATION", R"(step 200007: "\x0a" is not)"));
+  EXPECT_THAT(status, FailsWith("BAD_OBSERVATION", R"(step 200007: "\n" is not)"));
   EXPECT_EQ(StepOf(status), 200'007);
 }
 
@@ -147,7 +147,7 @@ TEST(Observations, AWrongShapeOrNameIsRefused) {
       {"values {packed: 'abc' type: ELEMENT_TYPE_INT16}", "3 packed bytes"},
       {"values {shape: [999999999999, 0]} missing_features: ['p', 'q']", "no columns"},
       {"values {values: 1} features: 'p'", R"(no column for the model's feature "q")"},
-      {"values {values: 1} features: ['p', 'q', 'p']", "an earlier column"},
+      {"values {values: 1} features: ['p', 'q', 'p']", "columns 1 and 3 both match"},
       {"values {values: 1} features: 'p' missing_features: ['p', 'q']", "also in missing_features"},
       {"values {values: 1} missing_features: 'r'", "not a feature of the model"},
       {"text: 'a'", "a poisson model takes observations.values"},

@@ -176,7 +176,7 @@ def test_a_streamed_file_equals_a_whole_one(decode, jsonl):
         [f"r{step}", state, "01"[30_000 <= step < 60_000], streamed["filtered"][step][1]]
         for step, state in enumerate(whole["states"])
     ]
-    plain = rows(decode("gaussian", text))[1:]
+    plain = rows(decode("gaussian", text, "--columns", "v"))[1:]
     assert plain == [[str(step), str(state)] for step, state in enumerate(whole["states"])]
 
 

@@ -77,7 +77,7 @@ std::string File(int version, const std::string& header, const std::string& body
 
 // How the array is asked for.
 struct Request {
-  v1::GetModelResponse model;
+  v1::ModelSchema model;
   cli::InputOptions options;
   std::vector<int> columns;
 };
@@ -94,7 +94,7 @@ Request ChooseRequest(Choices& choices, const Array& array) {
     for (const int column : request.columns)
       request.options.columns.push_back(std::to_string(column + 1));
   }
-  request.model.mutable_info()->set_column_count(request.columns.size());
+  request.model.add_columns()->set_count(request.columns.size());
   return request;
 }
 

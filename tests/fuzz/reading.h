@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "client/cli/input/open.h"
-#include "client/cli/input/source.h"
 #include "common/status_macros.h"
 #include "tests/fuzz/target.h"
 #include "viterbi/client/arrays.h"
@@ -55,15 +54,15 @@ inline void AddBlock(const cli::Block& block, const cli::Layout& layout, Reading
 
 // Requires every block to be well formed.
 inline absl::StatusOr<Reading> Read(const std::string& content, const std::string& extension,
-                                    const v1::GetModelResponse& model,
-                                    const cli::InputOptions& options, int64_t block_steps) {
+                                    const v1::ModelSchema& model, const cli::InputOptions& options,
+                                    int64_t block_steps) {
   const auto path = std::filesystem::temp_directory_path() /
                     ("viterbi-fuzz-" + std::to_string(getpid()) + extension);
   REQUIRE(std::ofstream(path, std::ios::binary) << content << std::flush);
-  const auto source = cli::Source::Open(path);
+  const auto files = cli::InputFiles::Open({path}, model, options);
   std::filesystem::remove(path);
-  VITERBI_RETURN_IF_ERROR(source.status());
-  VITERBI_ASSIGN_OR_RETURN(const auto reader, cli::OpenReader(**source, model, options));
+  VITERBI_RETURN_IF_ERROR(files.status());
+  cli::Reader* reader = files->get();
 
   Reading reading;
   for (bool open = false;;) {

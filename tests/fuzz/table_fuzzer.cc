@@ -1,4 +1,4 @@
-// Reads a table, FASTA, text or tokens. The result does not depend on the size of the blocks, on
+// Reads a file in any text format. The result does not depend on the size of the blocks, on
 // gzip and where its members end, or on the line ends. Symbols are in range.
 //
 // An input's first line holds settings, such as "m1 e1 c2,3": see Apply. The rest is the file.
@@ -16,37 +16,43 @@ namespace {
 
 using Names = std::vector<std::string>;
 
-v1::GetModelResponse Model(const std::string& emission, int columns, const Names& features = {}) {
-  v1::GetModelResponse model;
-  model.mutable_info()->set_emission(emission);
-  model.mutable_info()->set_column_count(columns);
-  model.mutable_names()->mutable_features()->Add(features.begin(), features.end());
-  for (const char* state : {"a", "b"}) model.mutable_names()->add_states(state);
+using Group = v1::ColumnGroup;
+
+v1::ModelSchema Model(Group::Kind kind, int columns, const Names& features = {}) {
+  v1::ModelSchema model;
+  for (const char* state : {"a", "b"}) model.add_states(state);
+  model.set_column_per_state(kind == Group::KIND_SCORE);
+  Group& group = *model.add_columns();
+  group.set_kind(kind);
+  group.set_count(columns);
+  group.mutable_features()->Add(features.begin(), features.end());
   return model;
 }
 
-v1::GetModelResponse Categorical(const Names& symbols, bool first_is_unknown = false) {
-  v1::GetModelResponse model = Model("categorical", 1);
-  model.mutable_info()->set_symbol_count(symbols.empty() ? 4 : symbols.size());
-  model.mutable_names()->mutable_symbols()->Add(symbols.begin(), symbols.end());
-  if (!symbols.empty()) model.mutable_names()->add_missing_symbols("N");
-  if (first_is_unknown) model.mutable_names()->set_unknown_symbol(symbols[0]);
+v1::ModelSchema Categorical(const Names& symbols, bool first_is_unknown = false) {
+  v1::ModelSchema model = Model(Group::KIND_SYMBOL, 1);
+  Group& group = *model.mutable_columns(0);
+  group.set_symbol_count(symbols.empty() ? 4 : symbols.size());
+  group.mutable_symbols()->Add(symbols.begin(), symbols.end());
+  if (!symbols.empty()) group.add_missing_symbols("N");
+  if (first_is_unknown) group.set_unknown_symbol(symbols[0]);
   return model;
 }
 
-const v1::GetModelResponse kModels[] = {Model("gaussian", 1),
-                                        Model("gaussian", 2, {"x_acc", "y"}),
-                                        Model("gaussian", 2),
-                                        Model("scores", 2),
-                                        Categorical({"A", "C", "G", "T"}),
-                                        Categorical({"walk", "shop", "stay in", "café"}),
-                                        Categorical({"<unk>", "the", "dog", ",", "\"", "#"}, true),
-                                        Categorical({"?", "a", " ", "é", "字"}, true),
-                                        Categorical({"1", "2", "3"}),
-                                        Categorical({})};
+const v1::ModelSchema kModels[] = {Model(Group::KIND_NUMBER, 1),
+                                   Model(Group::KIND_NUMBER, 2, {"x_acc", "y"}),
+                                   Model(Group::KIND_NUMBER, 2),
+                                   Model(Group::KIND_SCORE, 2),
+                                   Categorical({"A", "C", "G", "T"}),
+                                   Categorical({"walk", "shop", "stay in", "café"}),
+                                   Categorical({"<unk>", "the", "dog", ",", "\"", "#"}, true),
+                                   Categorical({"?", "a", " ", "é", "字"}, true),
+                                   Categorical({"1", "2", "3"}),
+                                   Categorical({}),
+                                   Model(Group::KIND_BIT, 2)};
 
 struct Settings {
-  const v1::GetModelResponse* model = kModels;
+  const v1::ModelSchema* model = kModels;
   std::string extension;
   cli::InputOptions options;
   // Where the first gzip member ends, in tenths of the file.
@@ -65,12 +71,14 @@ void Apply(const std::string& word, Settings& settings) {
   // clang-format off
   switch (word[0]) {
     case 'm': settings.model = &kModels[digit % std::size(kModels)]; break;
-    case 'e': settings.extension = std::array{".txt", ".csv", ".fa"}[digit % 3]; break;
+    case 'e': settings.extension = std::array{".txt", ".csv", ".fa", ".tsv"}[digit % 4]; break;
     case 'z': settings.cut = digit % 10; break;
-    case 'f': choose(options.format, cli::InputFormat::kTokens); break;
-    case 'y': choose(options.symbols, cli::SymbolForm::kIndices); break;
+    case 'f': choose(options.format, cli::InputFormat::kChromHmm); break;
+    case 'y': choose(options.symbols, reading::Integers::kIndices); break;
     case 's': choose(options.split, cli::Split::kBlankLines); break;
-    case 'd': choose(options.decimal, cli::DecimalMark::kComma); break;
+    case 'd': options.decimal_mark = "\0.,"[digit % 3]; break;
+    case 'g': choose(options.percent, cli::Percent::kPoints); break;
+    case 'a': options.any_order = true; break;
     case 'h': choose(options.header, cli::Header::kAbsent); break;
     case 'b': choose(options.blank_lines, cli::BlankLines::kMissing); break;
     case 'p': options.separator = ",;\t| "[digit % 5]; break;
@@ -116,14 +124,12 @@ void Check(const std::string& input) {
   for (const auto word : absl::StrSplit(parts.first, ' ', absl::SkipEmpty())) {
     Apply(std::string(word), settings);
   }
-  // The CLI refuses these two together.
-  if (!settings.options.sequence_column.empty()) settings.options.split = cli::Split::kAuto;
   const auto read = [&](const std::string& content, int64_t block_steps) {
     return Read(content, settings.extension, *settings.model, settings.options, block_steps);
   };
 
   const absl::StatusOr<Reading> reading = read(file, 4096);
-  const int symbol_count = settings.model->info().symbol_count();
+  const int symbol_count = settings.model->columns(0).symbol_count();
   if (reading.ok() && symbol_count > 0) RequireSymbols(*reading, symbol_count);
   const int64_t few_steps = 1 + settings.cut % 3;
   if (file.starts_with('\x1f') || file.starts_with('\x93') || file.starts_with("PK")) {

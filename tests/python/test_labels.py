@@ -53,7 +53,7 @@ def test_score_columns_are_matched_to_states(client, name):
     client.register(name, {**CHAIN, "states": ["a", "b"], "scores": {"scale": "LOG"}})
     table = pd.DataFrame({"day": ["Monday"], "B": [0], "A": [-1]})
     assert client.decode(name, table).states.tolist() == [1]
-    with pytest.raises(Error, match="none for 'a'"):
+    with pytest.raises(Error, match=r"no column for the model's .a."):
         client.decode(name, pd.DataFrame({"b": [0], "x": [-1]}))
 
 
@@ -63,7 +63,7 @@ def test_columns_are_matched_to_features(client, name):
     assert client.decode(name, table).states.tolist() == [1]
     assert client.decode(name, table, missing_features=["y"]).states.tolist() == [1]
     assert client.decode(name, table[" Y"], missing_features=["x_acc"]).states.tolist() == [1]
-    with pytest.raises(Error, match="also in missing_features"):
+    with pytest.raises(Error, match=r"no column for the model's .x_acc."):
         client.decode(name, table[" Y"], missing_features=["y"])
 
 

@@ -132,6 +132,20 @@ def test_every_way_to_say_missing(client, name):
         assert answer(client.decode(name, x)) == expected
 
 
+def test_every_way_to_say_that_a_token_is_missing(client, name):
+    client.register(name, WEATHER)
+    for x in (
+        ["walk", None, "clean"],
+        ["walk", np.nan, "clean"],
+        ["walk", "", "clean"],
+        pd.Series(["walk", None, "clean"]),
+        pd.Series(["walk", None, "clean"], dtype="category"),
+        np.ma.masked_equal(TOKENS, "shop"),
+    ):
+        assert answer(client.decode(name, x)) == answer(client.decode(name, [0, np.nan, 2]))
+    assert client.decode(name, [None, "walk"]).missing == (range(1),)
+
+
 def test_columns_are_matched_by_name(client, name):
     lopsided = {"means": [[0, 5], [3, -1]], "variances": np.ones((2, 2))}
     client.register(name, {**GAUSSIAN_2D, "gaussian": lopsided})
@@ -172,15 +186,13 @@ def test_scores_are_matched_to_states_by_name(client, name):
         (iter([0, 1]), "not list_iterator"),
         ([[0, 1], [2]], "differ in length"),
         ([0, "walk"], "step 0 .* is 0"),
-        (pd.Series(["walk", None]), "step 1 .*missing_symbols"),
-        (np.ma.masked_equal(["walk", "shop"], "shop"), "step 1 .*missing_symbols"),
         ([pd.Series({"x": 0, "y": 1}), pd.Series({"x": 0, "z": 1})], "step 1 is labelled"),
         (np.array([1j]), "not complex128"),
         (pd.date_range("2020", periods=2), "not datetime64"),
         ("\ud800", "not valid Unicode"),
         (pd.DataFrame({"x": ["1,5"], "y": [1]}), "column 'x' holds text"),
-        (pd.DataFrame({"u": [0], "v": [1]}), "none of the columns"),
-        (pd.DataFrame([[0, 1, 2]], columns=["x", "y", "x"]), "more than one column named 'x'"),
+        (pd.DataFrame({"u": [0], "v": [1]}), "no column for the model's"),
+        (pd.DataFrame([[0, 1, 2]], columns=["x", "y", "x"]), 'columns 1 and 3 both match "x"'),
     ],
     ids=lambda each: each if isinstance(each, str) and each.isascii() else "",
 )

@@ -5,34 +5,33 @@
 #include <algorithm>
 #include <optional>
 
-#include "client/cli/input/numbers.h"
 #include "client/cli/input/source.h"
-#include "client/cli/text.h"
+#include "common/reading/cells.h"
+#include "common/text.h"
 
 namespace viterbi::cli {
 
-bool ConstraintParser::IsName(std::string_view text) {
-  if (known_.empty()) {
-    if (names_.has_names) known_.insert(names_.states.begin(), names_.states.end());
-    if (names_.has_labels) known_.insert(names_.labels.begin(), names_.labels.end());
-    numbers_are_names_ = std::ranges::any_of(
-        known_, [](std::string_view name) { return ParseIndex(name).has_value(); });
-  }
-  return known_.contains(text);
+const reading::Vocabulary& ConstraintParser::Known() {
+  if (known_) return *known_;
+  NameTable names(names_.states.size() + names_.labels.size());
+  for (size_t i = 0; names_.has_names && i < names_.states.size(); ++i) names.Add(names_.states[i]);
+  for (size_t i = 0; names_.has_labels && i < names_.labels.size(); ++i)
+    names.Add(names_.labels[i]);
+  const int32_t named = names.size();
+  return known_.emplace(names_.states.size(), std::move(names), named,
+                        reading::Vocabulary::kRefused);
 }
 
 absl::Status ConstraintParser::AddStates(std::string_view text, v1::Constraint& constraint) {
+  const reading::Vocabulary& known = Known();
   while (true) {
-    const size_t end = IsName(text) ? std::string_view::npos : text.find_first_of(",|");
+    const size_t end =
+        known.FindName(text) >= 0 ? std::string_view::npos : text.find_first_of(",|");
     const std::string_view state = Trimmed(text.substr(0, end));
-    const std::optional<int64_t> number = WholeNumber(state);
-    if (IsName(state)) {
-      constraint.add_names(std::string(state));
-    } else if (number && IsName(std::to_string(*number))) {
-      constraint.add_names(std::to_string(*number));
-    } else if (number && !numbers_are_names_ && *number >= 0 &&
-               *number < std::ssize(names_.states)) {
-      constraint.add_states(static_cast<int32_t>(*number));
+    if (const int32_t name = known.FindName(state); name >= 0) {
+      constraint.add_names(known.tokens()[name]);
+    } else if (const int32_t index = known.FindIndex(state); index >= 0) {
+      constraint.add_states(index);
     } else {
       return absl::InvalidArgumentError(fmt::format("{} is not one of the model's states ({})",
                                                     Quoted(state), QuotedList(names_.states)));
@@ -65,7 +64,7 @@ absl::Status ConstraintParser::AddKnownStates(const Block& block, int64_t first_
                                               std::vector<v1::Constraint>& constraints) {
   const Block::KnownState* previous = nullptr;
   for (const Block::KnownState& known : block.known_states) {
-    if (IsMissingWord(known.text) && !IsName(known.text)) continue;
+    if (reading::IsMissingWord(known.text) && Known().FindName(known.text) < 0) continue;
     if (previous == nullptr || previous->step + 1 != known.step || previous->text != known.text) {
       constraints.emplace_back().set_first_step(first_step + known.step);
       if (const absl::Status status = AddStates(known.text, constraints.back()); !status.ok()) {

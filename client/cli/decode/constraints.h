@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <set>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,12 +9,13 @@
 #include "absl/status/statusor.h"
 #include "client/cli/input/reader.h"
 #include "client/cli/output/state_names.h"
+#include "common/reading/vocabulary.h"
 #include "viterbi/v1/decode_service.pb.h"
 
 namespace viterbi::cli {
 
-// Turns what users type into constraints. A state is given by name, label or index. Indices count
-// only if no name or label is a number, or one column could be read partly as each.
+// Turns what users type into constraints. A state is given by name, label or index, under the rules
+// for symbols.
 class ConstraintParser {
  public:
   // `names` must outlive this.
@@ -28,14 +29,13 @@ class ConstraintParser {
                               std::vector<v1::Constraint>& constraints);
 
  private:
-  bool IsName(std::string_view text);
+  const reading::Vocabulary& Known();
   // Takes one state, or several with commas or bars between them.
   absl::Status AddStates(std::string_view text, v1::Constraint& constraint);
 
   const StateNames& names_;
-  // Filled on first use.
-  std::set<std::string_view> known_;
-  bool numbers_are_names_ = false;
+  // The names and labels. Made on first use.
+  std::optional<reading::Vocabulary> known_;
 };
 
 }  // namespace viterbi::cli

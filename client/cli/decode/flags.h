@@ -15,9 +15,9 @@ inline void AddDecodeFlags(CLI::App& command, DecodeOptions& options) {
       .add_option("NAME", options.model, "The model, as NAME, NAME@VERSION or NAME@sha256:DIGEST")
       ->required();
   command
-      .add_option(
-          "FILE", options.file,
-          "CSV, TSV or other table, .npy, FASTA, text or tokens, gzipped or not; - for stdin")
+      .add_option("FILE", options.files,
+                  "Tables, .npy, FASTA, text, tokens, bedGraph, WIG or CoNLL-U, gzipped or not; - "
+                  "for stdin")
       ->required();
   AddInputFlags(command, options.input);
 
@@ -47,10 +47,16 @@ inline void AddDecodeFlags(CLI::App& command, DecodeOptions& options) {
             "Force a step's state once N later steps have come; the path may then not be the best");
 
   command.option_defaults()->group("Output");
-  AddChoice(
-      command, "--format", output.format,
-      {{"tsv", OutputFormat::kTsv}, {"jsonl", OutputFormat::kJsonl}, {"bed", OutputFormat::kBed}},
-      "Default: tsv");
+  AddChoice(command, "--format", output.format,
+            {{"tsv", OutputFormat::kTsv},
+             {"csv", OutputFormat::kCsv},
+             {"jsonl", OutputFormat::kJsonl},
+             {"bed", OutputFormat::kBed},
+             {"bedgraph", OutputFormat::kBedGraph},
+             {"gff3", OutputFormat::kGff3}},
+            "Default: by the extension of --output, or else tsv");
+  command.add_option("-o,--output", output.file, "Write here instead of to stdout")
+      ->type_name("FILE");
   command.add_flag("--runs", output.runs, "Give runs of one label instead of single steps");
   AddList(command, "--carry", options.input.carry,
           "Copy these columns, such as a date, to the output; \"symbol\" copies the symbols");
@@ -62,7 +68,7 @@ inline void AddDecodeFlags(CLI::App& command, DecodeOptions& options) {
   AddPlot(command, output.plot_file, "Draw the observations over the decoded states");
   command.add_flag("-q,--quiet", options.quiet, "No progress bar, notes or summary on stderr");
 
-  command.option_defaults()->group("BED");
+  command.option_defaults()->group("BED, bedGraph and GFF3");
   AddNumber(command, "--bin-size", output.bin_size, int64_t{1}, int64_t{1'000'000'000},
             "Bases in a step. Default: 1");
   AddNumber(command, "--offset", output.offset, int64_t{0}, int64_t{1} << 60,

@@ -11,7 +11,7 @@ namespace viterbi::cli {
 // The arguments of `viterbi decode`. flags.h explains each.
 struct DecodeOptions {
   std::string model;
-  std::string file;
+  std::vector<std::string> files;
   std::vector<std::string> constraints;
   bool resumable = true;
   bool quiet = false;

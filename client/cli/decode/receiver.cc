@@ -8,8 +8,8 @@
 
 #include "client/cli/input/source.h"
 #include "client/cli/input/values.h"
-#include "client/cli/text.h"
 #include "common/status_macros.h"
+#include "common/text.h"
 #include "viterbi/client/arrays.h"
 #include "viterbi/client/errors.h"
 
@@ -49,8 +49,8 @@ bool SpoilsOneSequence(const absl::Status& status) {
 }  // namespace
 
 Receiver::Receiver(const WriterSetup& setup, const std::vector<std::unique_ptr<Writer>>& writers,
-                   const std::string& path, Totals& totals)
-    : setup_(setup), writers_(writers), path_(path), totals_(totals) {}
+                   Totals& totals)
+    : setup_(setup), writers_(writers), totals_(totals) {}
 
 absl::Status Receiver::Run(JobQueue& jobs) {
   absl::Status status;
@@ -61,7 +61,7 @@ absl::Status Receiver::Run(JobQueue& jobs) {
     } else if (auto* chunk = std::get_if<ChunkJob>(&job)) {
       status = Take(*chunk);
     } else {
-      status = InFile(path_, std::get<EndJob>(job).status);
+      status = InFile(setup_.files[0], std::get<EndJob>(job).status);
       totals_.notes = std::move(std::get<EndJob>(job).notes);
       ended = true;
     }
@@ -215,7 +215,7 @@ absl::Status Receiver::TakeUpdate(client::Stream& stream) {
 
 absl::Status Receiver::Begin(const Block& block) {
   ++totals_.sequences;
-  for (const auto& writer : writers_) VITERBI_RETURN_IF_ERROR(writer->Begin(block.sequence));
+  for (const auto& writer : writers_) VITERBI_RETURN_IF_ERROR(writer->Begin(block));
   open_ = true;
   return absl::OkStatus();
 }
@@ -240,10 +240,11 @@ absl::Status Receiver::Fail(const absl::Status& status, const Block& block, int6
   }
   for (const auto& writer : writers_) writer->Fail(client::StatusOf(error));
   open_ = false;
-  if (!setup_.layout.many_sequences) return InFile(path_, client::StatusOf(error));
+  if (!setup_.layout.many_sequences)
+    return InFile(setup_.files[block.file], client::StatusOf(error));
 
   error.set_message(fmt::format("sequence {}: {}", Quoted(block.sequence), error.message()));
-  const absl::Status failure = InFile(path_, client::StatusOf(error));
+  const absl::Status failure = InFile(setup_.files[block.file], client::StatusOf(error));
   first_failure_.Update(failure);
   if (++totals_.failed_sequences <= kReportedFailures) Tell(MessageOf(failure));
   return absl::OkStatus();

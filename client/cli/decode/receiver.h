@@ -24,9 +24,9 @@ struct Totals {
 // Waits for the answer to each job in turn, lines it up with the input and writes it.
 class Receiver {
  public:
-  // The arguments must outlive the receiver. `path` is the input's, for messages.
+  // The arguments must outlive the receiver.
   Receiver(const WriterSetup& setup, const std::vector<std::unique_ptr<Writer>>& writers,
-           const std::string& path, Totals& totals);
+           Totals& totals);
 
   // Takes jobs up to the EndJob. Where a file has many sequences, one that fails is reported on
   // stderr and the rest go on; any other failure is returned.
@@ -49,7 +49,6 @@ class Receiver {
 
   const WriterSetup& setup_;
   const std::vector<std::unique_ptr<Writer>>& writers_;
-  const std::string& path_;
   Totals& totals_;
   absl::Status first_failure_;
 

@@ -1,43 +1,56 @@
 #pragma once
 
+#include <algorithm>
+#include <limits>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
-#include "client/cli/input/numbers.h"
-#include "client/cli/input/symbols.h"
+#include "client/cli/input/options.h"
+#include "client/cli/input/splitter.h"
+#include "common/reading/vocabulary.h"
 
 namespace viterbi::cli {
 
-// Reads a cell or a word as a symbol if the model is categorical, and otherwise as a number.
+inline constexpr double kMissing = std::numeric_limits<double>::quiet_NaN();
+
+// Reads one file's cells as symbols or as numbers. "1,234" has two meanings, so it is refused
+// until some other cell has shown which mark is the decimal one.
 class CellReader {
  public:
-  CellReader(std::optional<Symbols> symbols, const InputOptions& options, char separator)
-      : symbols_(std::move(symbols)), numbers_(options, separator == ';') {}
+  // `symbols` is null for numbers. Both it and `options` must outlive the reader.
+  CellReader(const reading::Vocabulary* symbols, const InputOptions& options, char separator);
 
-  // Stores NaN and returns false if `cell` cannot be read.
-  bool Read(std::string_view cell, double& value) {
-    if (!symbols_) {
-      if (numbers_.Read(cell, value)) return true;
-      value = kMissing;
-      return false;
-    }
-    const std::optional<double> symbol = symbols_->Read(cell);
-    value = symbol.value_or(kMissing);
-    return symbol.has_value();
+  // Takes note of the decimal mark if `cell` shows it.
+  void Learn(std::string_view cell);
+  // The number or the symbol's index, NaN if it is missing, and nothing if it is neither.
+  std::optional<double> Read(std::string_view cell);
+  // Likewise for a character of text, which needs symbols.
+  std::optional<double> ReadCharacter(std::string_view character) const;
+  // Why Read refused `cell`, and the remedy.
+  std::string Explain(std::string_view cell) const;
+
+  // Whether `cell` is surely a value or a word for a missing one. An unknown word is not sure.
+  bool Knows(std::string_view cell) const;
+  bool KnowsAny(const std::vector<std::string>& cells) const {
+    return std::ranges::any_of(cells, [&](auto& cell) { return Knows(cell); });
   }
-
-  std::string Explain(std::string_view cell) const {
-    return symbols_ ? symbols_->Explain(cell) : numbers_.Explain(cell);
-  }
-
-  void Learn(std::string_view cell) { numbers_.Learn(cell); }
-  // Null for numbers.
-  const Symbols* symbols() const { return symbols_ ? &*symbols_ : nullptr; }
+  // Whether any word is a value.
+  bool open() const { return symbols_ != nullptr && symbols_->has_unknown(); }
+  // Whether a line is a comment rather than a row of a table of `width` columns.
+  bool IsComment(std::string_view line, Syntax syntax, size_t width) const;
 
  private:
-  std::optional<Symbols> symbols_;
-  Numbers numbers_;
+  std::optional<double> ReadUnusual(std::string_view cell);
+  bool IsListedAsMissing(std::string_view cell) const;
+  bool HoldsSeveral(std::string_view cell) const;
+
+  const reading::Vocabulary* symbols_;
+  const InputOptions& options_;
+  char separator_;
+  char decimal_mark_;
+  std::vector<double> missing_numbers_;
 };
 
 }  // namespace viterbi::cli

@@ -1,215 +1,151 @@
-#include "client/cli/input/columns.h"
+// Gives the columns of a table their roles, by the flags and then by the model.
 
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <map>
-#include <set>
 
-#include "client/cli/input/unnamed_columns.h"
-#include "client/cli/text.h"
+#include "client/cli/input/table.h"
 #include "common/status_macros.h"
+#include "common/text.h"
 
 namespace viterbi::cli {
 namespace {
 
 using Columns = std::vector<size_t>;
-
-// Finds names as they are written, or else whatever their case and spaces.
-class NameIndex {
- public:
-  explicit NameIndex(const std::vector<std::string>& names) {
-    for (size_t i = 0; i < names.size(); ++i) {
-      if (names[i].empty()) continue;
-      exact_[names[i]].push_back(i);
-      loose_[NameKey(names[i])].push_back(i);
-    }
-  }
-
-  Columns Find(const std::string& name) const {
-    if (const auto found = exact_.find(name); found != exact_.end()) return found->second;
-    const auto found = loose_.find(NameKey(name));
-    return found == loose_.end() ? Columns() : found->second;
-  }
-
- private:
-  std::map<std::string, Columns> exact_;
-  std::map<std::string, Columns> loose_;
-};
+using Names = std::vector<std::string>;
 
 absl::Status Refuse(const std::string& message) { return absl::InvalidArgumentError(message); }
 
-class Assigner {
- public:
-  explicit Assigner(const TableHead& head) : head_(head), header_(head.header) {}
+absl::StatusOr<std::optional<size_t>> FindOne(const TableHead& head, std::string_view flag,
+                                              const std::string& name) {
+  if (name.empty()) return std::nullopt;
+  VITERBI_ASSIGN_OR_RETURN(const Columns columns, FindColumns(head, flag, {name}));
+  if (columns.size() > 1) return Refuse(fmt::format("{} takes one column", flag));
+  return columns[0];
+}
 
-  // Names win over numbers, and "3-9" is a range of numbers.
-  absl::StatusOr<Columns> Resolve(const std::vector<std::string>& names,
-                                  std::string_view flag) const {
-    Columns columns;
-    for (const std::string& name : names) {
-      const Columns found = header_.Find(name);
-      if (found.size() > 1) return Twice(name, found);
-      if (!found.empty()) {
-        columns.push_back(found[0]);
-        continue;
-      }
-      const size_t dash = name.find('-');
-      const int64_t first = ParseIndex(name.substr(0, dash)).value_or(0);
-      const int64_t last = ParseIndex(name.substr(dash + 1)).value_or(0);
-      if (first < 1 || last < first || last > static_cast<int64_t>(head_.width)) {
-        return Refuse(
-            fmt::format("{}: no column {}; {}", flag, Quoted(name), DescribeColumns(head_)));
-      }
-      for (int64_t number = first; number <= last; ++number) columns.push_back(number - 1);
-    }
-    return columns;
+// --columns go to the model's in order, unless they are named after them.
+absl::StatusOr<Columns> Chosen(const TableHead& head, const ReaderSetup& setup) {
+  const reading::Wanted& wanted = setup.wanted;
+  VITERBI_ASSIGN_OR_RETURN(Columns columns, FindColumns(head, "--columns", setup.options.columns));
+  if (columns.size() != wanted.count) {
+    return Refuse(fmt::format("--columns gives {} columns, but the model takes {}", columns.size(),
+                              wanted.count));
   }
-
-  absl::StatusOr<std::optional<size_t>> ResolveOne(const std::string& name,
-                                                   std::string_view flag) const {
-    if (name.empty()) return std::nullopt;
-    VITERBI_ASSIGN_OR_RETURN(const Columns columns, Resolve({name}, flag));
-    if (columns.size() > 1) return Refuse(fmt::format("{} takes one column", flag));
-    return columns[0];
+  Names headings;
+  for (const size_t column : columns)
+    headings.push_back(head.header.empty() ? "" : head.header[column]);
+  // Columns of one name can only go by their order.
+  const auto found = reading::MatchNames(wanted.names, headings).value_or(std::vector<int32_t>());
+  Columns ordered;
+  bool in_order = true;
+  for (int32_t i = 0; const int32_t match : found) {
+    if (match != reading::kNoColumn) ordered.push_back(columns[match]);
+    in_order &= match == reading::kNoColumn || match == i;
+    ++i;
   }
+  if (ordered.size() == columns.size()) return ordered;
+  if (in_order) return columns;
+  return Refuse("--columns must follow the model's order: " + QuotedList(wanted.names));
+}
 
-  // --columns go to the features in order, unless they are named after them.
-  absl::StatusOr<Columns> Chosen(const std::vector<std::string>& names,
-                                 const std::vector<std::string>& features) const {
-    VITERBI_ASSIGN_OR_RETURN(const Columns columns, Resolve(names, "--columns"));
-    if (columns.size() != features.size()) {
-      return Refuse(fmt::format("--columns gives {} columns, but the model takes {}",
-                                columns.size(), features.size()));
-    }
-    if (head_.header.empty()) return columns;
-    const NameIndex feature_index(features);
-    std::map<size_t, size_t> by_name;
-    bool in_order = true;
-    for (size_t i = 0; i < columns.size(); ++i) {
-      const Columns feature = feature_index.Find(head_.header[columns[i]]);
-      if (feature.size() != 1) continue;
-      by_name[feature[0]] = columns[i];
-      in_order &= feature[0] == i;
-    }
-    if (in_order) return columns;
-    if (by_name.size() < columns.size()) {
-      return Refuse("--columns must follow the order of the model's features: " +
-                    QuotedList(features));
-    }
-    Columns ordered;
-    for (const auto& [feature, column] : by_name) ordered.push_back(column);
-    return ordered;
+std::string Remedy(const TableHead& head, const reading::Wanted& wanted) {
+  std::string remedy = wanted.count > 1 ? "Choose them in the model's order with --columns"
+                                        : "Choose with --columns";
+  if (wanted.names.size() > 1 && !wanted.names_are_states)
+    remedy += ", or do without a feature with --missing-features";
+  if (wanted.count > 1 || head.width == 1) return remedy;
+  if (wanted.symbols == nullptr && head.syntax.separator == ',' && head.width == 2 &&
+      head.header.empty()) {
+    return remedy + ", or pass --decimal comma if these are decimal commas";
   }
-
-  absl::StatusOr<Columns> Named(const std::vector<std::string>& features) const {
-    Columns columns;
-    std::vector<std::string> absent;
-    for (const std::string& feature : features) {
-      const Columns found = header_.Find(feature);
-      if (found.size() > 1) return Twice(feature, found);
-      if (found.empty()) {
-        absent.push_back(feature);
-      } else {
-        columns.push_back(found[0]);
-      }
-    }
-    if (!absent.empty()) {
-      return Refuse(fmt::format(
-          "no column for the model's {}; {}. Choose columns with --columns, or do without a "
-          "feature with --missing-features",
-          QuotedList(absent), DescribeColumns(head_)));
-    }
-    if (std::set(columns.begin(), columns.end()).size() < columns.size()) {
-      return Refuse("two features match one column; choose columns with --columns");
-    }
-    return columns;
-  }
-
- private:
-  static absl::Status Twice(const std::string& name, const Columns& found) {
-    return Refuse(fmt::format("columns {} and {} are both called {}; choose by number",
-                              found[0] + 1, found[1] + 1, Quoted(name)));
-  }
-
-  const TableHead& head_;
-  const NameIndex header_;
-};
-
-// pandas' names for columns that have none.
-bool IsNumbered(const std::vector<std::string>& header) {
-  return std::ranges::all_of(header, [](auto& name) { return name.empty() || ParseIndex(name); });
+  return head.width == 2 ? remedy : remedy + ", or pass --split lines if each row is a sequence";
 }
 
 }  // namespace
 
-absl::StatusOr<Layout> ExpectedLayout(const v1::GetModelResponse& model,
-                                      const InputOptions& options) {
-  const std::vector<std::string> features(model.names().features().begin(),
-                                          model.names().features().end());
-  const NameIndex index(features);
-  std::set<size_t> missing;
-  for (const std::string& name : options.missing_features) {
-    const Columns found = index.Find(name);
-    if (found.size() != 1) {
-      return Refuse(fmt::format("--missing-features: {} is not among the model's features ({})",
-                                Quoted(name), features.empty() ? "none" : QuotedList(features)));
-    }
-    missing.insert(found[0]);
-  }
-  Layout layout;
-  for (size_t i = 0; i < features.size(); ++i) {
-    (missing.contains(i) ? layout.missing_features : layout.columns).push_back(features[i]);
-  }
-  if (features.empty()) layout.columns.resize(model.info().column_count());
-  if (layout.columns.empty()) return Refuse("--missing-features leaves no feature to read");
-  return layout;
+std::string TableHead::NameOf(size_t column) const {
+  return header.empty() || header[column].empty() ? fmt::format("column {}", column + 1)
+                                                  : header[column];
 }
 
-absl::StatusOr<ColumnRoles> AssignColumns(const TableHead& head, const v1::GetModelResponse& model,
-                                          const Symbols* symbols, const InputOptions& options,
-                                          Layout& layout) {
-  const Assigner assigner(head);
+reading::Content TableHead::ContentOf(size_t column, const ReaderSetup& setup) const {
+  std::vector<std::string_view> cells;
+  cells.reserve(rows.size());
+  for (const Row& row : rows) {
+    const bool missing = std::ranges::count(setup.options.missing_values, row.cells[column]) > 0;
+    cells.emplace_back(missing ? "NA" : std::string_view(row.cells[column]));
+  }
+  return reading::ContentOf(cells, setup.wanted.symbols);
+}
+
+absl::StatusOr<Columns> FindColumns(const TableHead& head, std::string_view flag,
+                                    const Names& names) {
+  const auto found = reading::MatchNames(names, head.header);
+  if (!found.ok())
+    return Refuse(fmt::format("{}: {}; choose by number", flag, MessageOf(found.status())));
+  Columns columns;
+  for (size_t i = 0; i < names.size(); ++i) {
+    const size_t dash = names[i].find('-');
+    const int64_t first = ParseIndex(names[i].substr(0, dash)).value_or(0);
+    const int64_t last = ParseIndex(names[i].substr(dash + 1)).value_or(0);
+    const bool numbers = first >= 1 && first <= last && last <= static_cast<int64_t>(head.width);
+    // The range "2-3" matches the heading "23" loosely.
+    if (const int32_t match = (*found)[i];
+        match != reading::kNoColumn && (!numbers || head.header[match] == names[i])) {
+      columns.push_back(match);
+    } else if (numbers) {
+      for (int64_t number = first; number <= last; ++number) columns.push_back(number - 1);
+    } else {
+      return Refuse(fmt::format("{}: no column {}; {}", flag, Quoted(names[i]),
+                                reading::Describe(head.header, head.width)));
+    }
+  }
+  return columns;
+}
+
+absl::StatusOr<ColumnRoles> AssignColumns(const TableHead& head, ReaderSetup& setup) {
+  const InputOptions& options = setup.options;
+  const reading::Wanted& wanted = setup.wanted;
   ColumnRoles roles;
+  auto carried = FindColumns(head, "--carry", options.carry);
   // As with text and tokens, "symbol" stands for the observation, unless a column has that name.
-  const bool carries_symbol = symbols != nullptr &&
-                              options.carry == std::vector<std::string>{"symbol"} &&
-                              NameIndex(head.header).Find("symbol").empty();
+  const bool carries_symbol =
+      !carried.ok() && wanted.symbols != nullptr && options.carry == Names{"symbol"};
   if (!carries_symbol) {
-    VITERBI_ASSIGN_OR_RETURN(roles.carried, assigner.Resolve(options.carry, "--carry"));
+    VITERBI_ASSIGN_OR_RETURN(roles.carried, std::move(carried));
   }
   VITERBI_ASSIGN_OR_RETURN(roles.sequence,
-                           assigner.ResolveOne(options.sequence_column, "--sequence-column"));
+                           FindOne(head, "--sequence-column", options.sequence_column));
   VITERBI_ASSIGN_OR_RETURN(roles.constraint,
-                           assigner.ResolveOne(options.constraint_column, "--constraint-column"));
+                           FindOne(head, "--constraint-column", options.constraint_column));
+  if (options.columns.empty()) {
+    reading::Table table = {head.header, {}, {}, roles.carried};
+    for (size_t i = 0; i < head.width; ++i) {
+      table.contents.push_back(head.ContentOf(i, setup));
+      if (i == roles.sequence || i == roles.constraint) table.taken.push_back(i);
+    }
+    const auto choice = reading::ChooseColumns(wanted, table);
+    if (!choice.ok())
+      return Refuse(fmt::format("{}. {}", MessageOf(choice.status()), Remedy(head, wanted)));
+    static_cast<reading::Choice&>(roles) = *choice;
+  } else {
+    VITERBI_ASSIGN_OR_RETURN(roles.observed, Chosen(head, setup));
+  }
 
-  const bool has_features = !model.names().features().empty();
-  absl::StatusOr<Columns> observed;
-  bool by_name = has_features;
-  if (!options.columns.empty()) {
-    observed = assigner.Chosen(options.columns, layout.columns);
-  } else if (has_features && !head.header.empty()) {
-    observed = assigner.Named(layout.columns);
-  } else if (model.info().emission() == "scores" && !model.names().states().empty()) {
-    const std::vector<std::string> states(model.names().states().begin(),
-                                          model.names().states().end());
-    const NameIndex header(head.header);
-    by_name = std::ranges::any_of(states, [&](auto& name) { return !header.Find(name).empty(); });
-    observed = assigner.Named(states);
+  Layout& layout = setup.layout;
+  for (size_t i = 0; i < wanted.count; ++i) {
+    if (layout.columns[i].empty()) layout.columns[i] = head.NameOf(roles.observed[i]);
   }
-  if (!observed.ok() && options.columns.empty() && (!by_name || IsNumbered(head.header))) {
-    observed = PickUnnamedColumns(head, symbols, roles, layout.columns.size());
-  }
-  VITERBI_ASSIGN_OR_RETURN(roles.observed, std::move(observed));
-
-  for (size_t i = 0; i < roles.observed.size() && !has_features; ++i) {
-    layout.columns[i] = ColumnName(head, roles.observed[i]);
-  }
-  for (const size_t column : roles.carried) layout.carried.push_back(ColumnName(head, column));
+  // The coordinates come anyway.
+  std::erase_if(roles.carried,
+                [&](size_t i) { return layout.has_coordinates && (i == 1 || i == 2); });
+  for (const size_t column : roles.carried) layout.carried.push_back(head.NameOf(column));
   if (carries_symbol) {
     roles.carried = roles.observed;
     layout.carried = options.carry;
   }
+  if (layout.has_coordinates) layout.carried.insert(layout.carried.end(), {"start", "end"});
   return roles;
 }
 

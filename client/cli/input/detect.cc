@@ -1,212 +1,252 @@
-#include "client/cli/input/detect.h"
+// Tells a text file's format, and what separates the steps of a line.
 
 #include <algorithm>
-#include <string>
-#include <vector>
+#include <map>
 
-#include "absl/strings/str_split.h"
-#include "client/cli/input/numbers.h"
-#include "client/cli/input/table_sample.h"
-#include "client/cli/text.h"
+#include "client/cli/input/cell_reader.h"
+#include "client/cli/input/formats.h"
+#include "common/reading/cells.h"
+#include "common/text.h"
 
 namespace viterbi::cli {
 namespace {
 
+using Cells = std::vector<std::string>;
+using Lines = std::span<const std::string_view>;
+using reading::Vocabulary;
+
 constexpr size_t kLineBytes = 2048;
-constexpr size_t kMaxBlankLines = 1000;
 
-using Words = std::vector<std::string>;
-
-// The first lines that are not blank.
-std::vector<std::string_view> FirstLines(Source& source, size_t count) {
-  for (size_t wanted = count;; ++wanted) {
-    std::vector<std::string_view> lines = source.Sample(wanted, kLineBytes);
-    const bool no_more = lines.size() < wanted || wanted > kMaxBlankLines;
-    std::erase_if(lines, [](std::string_view line) { return Trimmed(line).empty(); });
-    if (lines.size() >= count || no_more) return lines;
-  }
-}
-
-Words WordsOf(std::string_view line, char separator) {
-  Words words =
-      absl::StrSplit(absl::string_view(line.data(), line.size()),
-                     absl::ByAnyChar(separator == ' ' ? " \t" : std::string(1, separator)),
-                     absl::SkipWhitespace());
-  if (line.size() == kLineBytes && words.size() > 1) words.pop_back();  // It may be cut short.
-  for (std::string& word : words) word = std::string(Trimmed(word));
+Cells WordsOf(std::string_view line, Syntax syntax) {
+  Cells words = SplitLine(line.substr(0, kLineBytes), syntax);
+  if (line.size() >= kLineBytes && words.size() > 1) words.pop_back();  // It may be cut short.
+  std::erase(words, "");
   return words;
 }
 
-// "a,b,c" and "a; b; c" are lists, but "a , b" and "1,5 2,5" are words.
-char TokenSeparator(std::string_view line, const ReaderSetup& setup) {
-  if (setup.options.separator != 0) return setup.options.separator;
-  if (setup.symbols && setup.symbols->has_unknown()) return ' ';
-  for (const char separator : {';', ','}) {
-    if (setup.symbols ? setup.symbols->FindName({&separator, 1}).has_value()
-                      : separator == ',' && setup.options.decimal == DecimalMark::kComma) {
-      continue;
-    }
-    const Words cells = WordsOf(line, separator);
-    const auto is_word = [](const std::string& cell) { return cell.find(' ') == cell.npos; };
-    if (cells.size() > 1 && std::ranges::all_of(cells, is_word)) return separator;
+bool IsSymbol(const Vocabulary* symbols, std::string_view text) {
+  return symbols != nullptr && symbols->FindName(text) != Vocabulary::kRefused;
+}
+
+// Rows of a chromosome, a start, an end and values, in order.
+bool AreIntervals(Lines lines) {
+  Cells above;
+  return std::ranges::all_of(lines, [&](std::string_view line) {
+    const Cells last = std::exchange(above, WordsOf(line, {' '}));
+    if (above.size() < 4 || !line.starts_with("chr")) return false;
+    const int64_t start = ParseIndex(above[1]).value_or(INT64_MAX);
+    return start < ParseIndex(above[2]) &&
+           (last.empty() || last[0] != above[0] || ParseIndex(last[2]) <= start);
+  });
+}
+
+// A cell type and a chromosome, above the marks' names.
+bool IsChromHmm(const ReaderSetup& setup, std::string_view first) {
+  const Cells title = SplitLine(first, {'\t'});
+  if (title.size() != 2 || std::ranges::count(title, "") > 0 || reading::IsNumber(title[0]) ||
+      setup.wanted.symbols != nullptr || !(setup.bits || title[1].starts_with("chr")) ||
+      reading::HoldsNames(title, setup.wanted.names)) {
+    return false;
   }
-  return ' ';
+  const std::vector<std::string_view> lines = FirstLines(setup.source, 2, kLineBytes);
+  return lines.size() > 1 && std::ranges::none_of(SplitLine(lines[1], {'\t'}), [](auto& cell) {
+           return reading::IsNumber(cell) || reading::IsMissingWord(cell);
+         });
+}
+
+InputFormat BySignature(const ReaderSetup& setup, Lines lines) {
+  for (const std::string_view line : lines) {
+    if (line.starts_with("fixedStep chrom=") || line.starts_with("variableStep chrom="))
+      return InputFormat::kWig;
+    if (!line.starts_with("track ") && !line.starts_with("browser ") && line[0] != '#') break;
+    if (line.find("type=bedGraph") != line.npos) return InputFormat::kBedGraph;
+    if (line.find("type=wiggle_0") != line.npos) return InputFormat::kWig;
+  }
+  if (AreIntervals(lines)) return InputFormat::kBedGraph;
+  const Vocabulary* symbols = setup.wanted.symbols;
+  const Cells cells = SplitLine(lines[0], {'\t', /*quoting=*/false});
+  if (symbols != nullptr && cells.size() == 10 && (cells[0] == "1" || cells[0].starts_with("1-")) &&
+      (cells[6] == "_" || ParseIndex(cells[6])) && !reading::IsNumber(cells[3])) {
+    return InputFormat::kConllu;
+  }
+  const auto record = std::ranges::find_if(lines, [](auto line) { return line[0] != ';'; });
+  if (record != lines.end() && record->starts_with('>') && setup.options.columns.empty() &&
+      (symbols == nullptr || (symbols->is_alphabet() && !IsSymbol(symbols, ">")))) {
+    return InputFormat::kFasta;
+  }
+  return IsChromHmm(setup, lines[0]) ? InputFormat::kChromHmm : InputFormat::kAuto;
+}
+
+// Whether one of the first few lines has the model's one feature as a heading.
+bool MayHaveHeader(const ReaderSetup& setup, Lines lines) {
+  for (size_t i = 0; i < 3 && i + 1 < lines.size() && !setup.wanted.names.empty(); ++i) {
+    const size_t width = WordsOf(lines[i + 1], {' '}).size();
+    const bool columns = std::ranges::all_of(
+        lines.subspan(i + 1), [&](auto line) { return WordsOf(line, {' '}).size() == width; });
+    Cells headings = columns ? WordsOf(lines[i], {' '}) : Cells();
+    headings.push_back(SplitLine(lines[i], {})[0]);
+    if (std::ranges::count(headings, NameKey(setup.wanted.names[0]), NameKey) > 0) return true;
+  }
+  return false;
 }
 
 bool AsksForTable(const InputOptions& options) {
-  return !options.columns.empty() || !options.sequence_column.empty() ||
-         !options.constraint_column.empty() || options.header == Header::kPresent ||
-         options.blank_lines == BlankLines::kMissing ||
-         (!options.carry.empty() && options.carry != Words{"symbol"});
+  return options.NamesColumns() || options.header == Header::kPresent ||
+         options.blank_lines == BlankLines::kMissing;
 }
 
-// A tagger's file of indices would otherwise be read, without complaint, as unknown words.
-bool MayHoldIndices(const std::vector<std::string_view>& lines, const ReaderSetup& setup) {
-  if (!setup.symbols || !setup.symbols->has_unknown() || setup.symbols->are_characters() ||
-      setup.options.symbols != SymbolForm::kAuto) {
-    return false;
-  }
-  size_t count = 0;
-  for (const std::string_view line : lines) {
-    const Words words = WordsOf(line, ' ');
-    if (!std::ranges::all_of(words, LooksLikeNumber)) return false;
-    count += words.size();
-  }
-  return count > 1;
-}
-
-// Nor may a corpus with spaces between its columns, as in CoNLL, be read as short sentences.
-bool MayHoldTags(const std::vector<std::string_view>& lines, const Symbols& symbols) {
-  if (!symbols.has_unknown() || lines.size() < 4) return false;
-  const size_t width = WordsOf(lines[0], ' ').size();
-  size_t unknown = 0;
-  for (const std::string_view line : lines) {
-    const Words words = WordsOf(line, ' ');
-    if (words.size() != width || width < 2) return false;
-    if (!symbols.Find(words.back())) ++unknown;
-  }
-  return 2 * unknown > lines.size();
-}
-
-// Read as sequences, pandas' header would be one more, and its index the first step of each.
-bool MayBePandasHeader(std::string_view line, char separator, const ReaderSetup& setup) {
-  if (setup.options.header != Header::kAuto || setup.options.skip_lines > 0 ||
-      !(setup.source.has_table_extension() || (separator != ' ' && line[0] == separator))) {
-    return false;
-  }
-  const Words words = WordsOf(line, separator);
-  for (size_t i = 0; i < words.size(); ++i) {
-    if (words[i] != std::to_string(i)) return false;
-  }
-  return words.size() > 1;
-}
-
-bool IsNumber(const std::string& word) { return LooksLikeNumber(word) || IsMissingWord(word); }
-
-// One line of several values, as `echo 0 3 3` gives, is a sequence rather than a wide row.
-bool IsOneList(const std::vector<std::string_view>& lines, char separator,
-               const ReaderSetup& setup) {
-  if (lines.size() != 1 || setup.layout.columns.size() != 1) return false;
-  const Words words = WordsOf(lines[0], separator);
-  if (setup.symbols) {
-    // "1,walk" is a row.
-    const auto is_name = [&](const std::string& word) {
-      return setup.symbols->FindName(word) || IsMissingWord(word);
-    };
-    return words.size() > 1 &&
-           (std::ranges::all_of(words, is_name) || std::ranges::all_of(words, IsNumber));
-  }
-  // Two could be one number with a decimal comma.
-  return words.size() > (separator == ',' ? 2 : 1) && std::ranges::all_of(words, IsNumber);
-}
-
-InputFormat DetectForSymbols(const std::vector<std::string_view>& lines, const Symbols& symbols,
-                             bool split_by_line) {
-  const auto is_symbol = [&](std::string_view word) { return symbols.Find(word).has_value(); };
-  // In an open vocabulary commas are part of the text.
-  const std::string_view separators = symbols.has_unknown() ? "\t" : "\t,;";
-  size_t rows = 0;
-  size_t single_symbols = 0;
-  size_t lists = 0;
+// Lines of symbols hold columns, one symbol each, words or letters.
+absl::StatusOr<InputFormat> ByLines(const ReaderSetup& setup, Lines lines, Syntax syntax) {
+  const Vocabulary& symbols = *setup.wanted.symbols;
+  const CellReader cells(&symbols, setup.options, ' ');
+  const auto knows = [&](std::string_view word) { return cells.Knows(word); };
+  const bool any_word = symbols.has_unknown() && !symbols.is_alphabet();
+  const size_t first_width = WordsOf(lines[0], {' ', false}).size();
+  size_t singles = 0;
   size_t with_cells = 0;
+  size_t lists = 0;
+  size_t tagged = 0;
+  bool equally_wide = true;
   for (const std::string_view line : lines) {
-    if (MayBeComment(line, &symbols)) continue;
-    ++rows;
-    const Words words = WordsOf(line, ' ');
-    const size_t known = std::ranges::count_if(words, is_symbol);
-    const bool open = symbols.has_unknown() && !symbols.are_characters();
-    if (is_symbol(Trimmed(line)) || (symbols.are_characters() && Trimmed(line).size() == 1)) {
-      ++single_symbols;
-    } else if (std::ranges::any_of(separators, [&](char c) {
-                 return line.find(c) != std::string_view::npos && !symbols.FindName({&c, 1});
-               })) {
+    const Cells words = WordsOf(line, {' ', false});
+    if (knows(Trimmed(line)) || (symbols.is_alphabet() && Trimmed(line).size() == 1)) {
+      ++singles;
+    } else if (syntax.separator != ' ' && line.find(syntax.separator) != line.npos) {
       ++with_cells;
-    } else if (words.size() > 1 && (open || 2 * known >= words.size())) {
+    } else if (words.size() > 1 &&
+               (any_word || 2 * std::ranges::count_if(words, knows) >= std::ssize(words))) {
       ++lists;
+      tagged += knows(words.back()) ? 0 : 1;
     }
+    equally_wide &= words.size() == first_width;
   }
-  if (!split_by_line && 2 * with_cells > rows) return InputFormat::kTable;
+  const size_t rows = lines.size();
+  const bool by_line = setup.options.split == Split::kLines;
+  if (!by_line && 2 * with_cells > rows) return InputFormat::kTable;
   // A few lists in a column are slips, which the table's reader will point out.
-  const bool tokens = lists > 0 && 4 * lists >= rows;
-  if (!symbols.are_characters()) {
-    return tokens || split_by_line ? InputFormat::kTokens : InputFormat::kTable;
+  if (lists > 0 && 4 * lists >= rows && !(symbols.is_alphabet() && IsSymbol(&symbols, " "))) {
+    const bool tags = symbols.has_unknown() && equally_wide && rows >= 4 && 2 * tagged > rows;
+    if (by_line || !(tags || MayHaveHeader(setup, lines))) return InputFormat::kTokens;
+    return absl::InvalidArgumentError(
+        "the lines could be sentences or columns; pass --input-format tokens, or choose the words "
+        "with --columns");
   }
-  if (tokens && !symbols.FindName(" ")) return InputFormat::kTokens;
-  return !split_by_line && 2 * single_symbols > rows ? InputFormat::kTable : InputFormat::kText;
+  if (!symbols.is_alphabet()) return by_line ? InputFormat::kTokens : InputFormat::kTable;
+  return !by_line && 2 * singles > rows ? InputFormat::kTable : InputFormat::kText;
 }
 
 }  // namespace
 
-absl::StatusOr<TextFormat> DetectTextFormat(const ReaderSetup& setup) {
-  const InputOptions& options = setup.options;
-  if (options.format != InputFormat::kAuto && options.format != InputFormat::kTokens) {
-    return TextFormat{options.format};
+std::vector<std::string_view> FirstLines(Source& source, size_t count, size_t max_line_bytes) {
+  constexpr size_t kMaxSkipped = 5000;
+  for (size_t wanted = count;;) {
+    std::vector<std::string_view> lines = source.Sample(wanted, max_line_bytes);
+    const bool no_more = lines.size() < wanted || wanted > kMaxSkipped;
+    wanted = lines.size() + 1;
+    std::erase_if(lines, [](auto line) { return Trimmed(line).empty() || line.starts_with("# "); });
+    if (lines.size() >= count || no_more) return lines;
   }
-  const std::vector<std::string_view> lines = FirstLines(setup.source, 1);
-  if (lines.empty()) return TextFormat{InputFormat::kTable};
-  if (MayHoldIndices(lines, setup)) {
+}
+
+Syntax SyntaxOf(const ReaderSetup& setup, char separator, Lines lines) {
+  const Vocabulary* symbols = setup.wanted.symbols;
+  const bool corpus = symbols != nullptr && (symbols->has_unknown() || IsSymbol(symbols, "\"")) &&
+                      separator != ',' && separator != ';' && setup.source.extension() != ".csv";
+  // R puts every word in quotes.
+  const std::string between = separator == kNoSeparator ? "\"" : std::string{'"', separator, '"'};
+  const auto is_quoted = [&](std::string_view line) {
+    return line.starts_with('"') && line.find(between, 1) != line.npos &&
+           (reading::HasLetter(line) || reading::HasDigit(line));
+  };
+  return {separator, !corpus || 2 * std::ranges::count_if(lines, is_quoted) >= std::ssize(lines)};
+}
+
+Syntax ListSyntax(const ReaderSetup& setup, Lines lines) {
+  if (setup.options.separator != 0) return SyntaxOf(setup, setup.options.separator, lines);
+  const Vocabulary* symbols = setup.wanted.symbols;
+  const CellReader cells(symbols, setup.options, ' ');
+  const bool alphabet = symbols != nullptr && symbols->is_alphabet();
+  // The one that occurs under which the largest share of cells are values. The first wins a tie.
+  Syntax best = SyntaxOf(setup, ' ', lines);
+  double best_share = alphabet && cells.open() ? 0 : -1;
+  for (const char separator : std::string_view(cells.open() ? "\t ;,|" : "\t;,| ")) {
+    const auto occurs = [&](auto line) { return line.find(separator) != line.npos; };
+    if (std::ranges::none_of(lines, occurs) || separator == setup.options.decimal_mark ||
+        (alphabet && IsSymbol(symbols, {&separator, 1}))) {
+      continue;
+    }
+    const Syntax syntax = SyntaxOf(setup, separator, lines);
+    double known = 0;
+    double count = 1e-9;
+    for (const std::string_view line : lines) {
+      for (const std::string& word : WordsOf(line, syntax)) {
+        known += cells.Knows(word) ? 1 : 0;
+        ++count;
+      }
+    }
+    // Between tabs, a word may have a space in it.
+    if (separator == '\t' && cells.open() && !alphabet) return syntax;
+    if (known / count <= best_share + 1e-6) continue;
+    best = syntax;
+    best_share = known / count;
+  }
+  return best;
+}
+
+absl::StatusOr<InputFormat> DetectFormat(const ReaderSetup& setup) {
+  const InputOptions& options = setup.options;
+  std::vector<std::string_view> lines = FirstLines(setup.source, 1, kLineBytes);
+  const InputFormat signed_as = lines.empty() ? InputFormat::kAuto : BySignature(setup, lines);
+  if (signed_as != InputFormat::kAuto) return signed_as;
+  const std::map<std::string, InputFormat> extensions = {
+      {".fa", InputFormat::kFasta},          {".fasta", InputFormat::kFasta},
+      {".fna", InputFormat::kFasta},         {".faa", InputFormat::kFasta},
+      {".bg", InputFormat::kBedGraph},       {".bdg", InputFormat::kBedGraph},
+      {".bedgraph", InputFormat::kBedGraph}, {".wig", InputFormat::kWig},
+      {".conllu", InputFormat::kConllu}};
+  if (const auto format = extensions.find(setup.source.extension()); format != extensions.end())
+    return format->second;
+  lines = FirstLines(setup.source, 1, kLineBytes);
+  if (lines.empty()) return InputFormat::kTable;
+
+  const Vocabulary* symbols = setup.wanted.symbols;
+  const Syntax syntax = ListSyntax(setup, lines);
+  const Cells words = WordsOf(lines[0], syntax);
+  const auto is_numbers = [&](std::string_view line) {
+    return std::ranges::all_of(WordsOf(line, syntax), reading::IsNumber);
+  };
+  // A tagger's file of indices would otherwise be read, without complaint, as unknown words.
+  if (symbols != nullptr && symbols->has_unknown() && !symbols->is_alphabet() &&
+      !symbols->numbering().most() && options.symbols == reading::Integers::kUnsaid &&
+      words.size() + lines.size() > 2 && std::ranges::all_of(lines, is_numbers)) {
     return absl::InvalidArgumentError(
         "the file starts with numbers alone, which this model could take for words or for indices; "
         "pass --symbols names or --symbols indices");
   }
-  const char separator = TokenSeparator(lines[0], setup);
-  const TextFormat tokens = {InputFormat::kTokens, separator};
-  const bool by_line = options.split == Split::kLines;
-  if ((by_line || options.format == InputFormat::kTokens) &&
-      MayBePandasHeader(lines[0], separator, setup)) {
-    return absl::InvalidArgumentError(
-        "the first line could be pandas' header or a sequence; save the table with header=False "
-        "and index=False, and pass --header no if the line is data");
+  if (options.split == Split::kLines) {
+    const bool cells = symbols == nullptr || syntax.separator != ' ' || AsksForTable(options) ||
+                       (syntax.quoting && lines[0].starts_with('"'));
+    return cells ? InputFormat::kTokens : ByLines(setup, lines, syntax);
   }
-  if (options.format == InputFormat::kTokens) return tokens;
-  if (AsksForTable(options)) return TextFormat{InputFormat::kTable};
-
-  const std::string& extension = setup.source.extension();
-  const auto record = std::ranges::find_if(lines, [](auto line) { return line[0] != ';'; });
-  const bool letters =
-      !setup.symbols || (setup.symbols->are_characters() && !setup.symbols->FindName(">"));
-  if ((letters && record != lines.end() && record->starts_with('>')) || extension == ".fa" ||
-      extension == ".fasta" || extension == ".fna" || extension == ".faa") {
-    return TextFormat{InputFormat::kFasta};
+  if (AsksForTable(options) || setup.wanted.count > 1) return InputFormat::kTable;
+  // One line of several values, as `echo 0 3 3` gives, is a sequence. But "1,walk" is a row.
+  const auto all_are = [&](auto test) {
+    return std::ranges::all_of(
+        words, [&](auto& word) { return test(word) || reading::IsMissingWord(word); });
+  };
+  if (lines.size() == 1 && symbols == nullptr) {
+    // Two could be one number with a decimal comma. On a pipe, only waiting shows the last line.
+    const bool list =
+        words.size() > (syntax.separator == ',' ? 2 : 1) && all_are(reading::IsNumber);
+    if (list && FirstLines(setup.source, 2, kLineBytes).size() == 1) return InputFormat::kTokens;
+  } else if (lines.size() == 1 && words.size() > 1 && !IsSymbol(symbols, " ") &&
+             (all_are(reading::IsNumber) ||
+              all_are([&](auto& word) { return IsSymbol(symbols, word); }))) {
+    return InputFormat::kTokens;
   }
-  const bool one_list = IsOneList(lines, separator, setup);
-  if (!setup.symbols) {
-    // On a pipe, only waiting shows whether the first line is the only one.
-    const bool list = by_line || (one_list && FirstLines(setup.source, 2).size() == 1);
-    return list ? tokens : TextFormat{InputFormat::kTable};
-  }
-  if (one_list && !setup.symbols->FindName(" ")) return tokens;
-  if (!by_line && (setup.source.has_table_extension() || options.separator != 0)) {
-    return TextFormat{InputFormat::kTable};
-  }
-  if (by_line && separator != ' ') return tokens;
-  const InputFormat format = DetectForSymbols(lines, *setup.symbols, by_line);
-  if (format == InputFormat::kTokens && !by_line && MayHoldTags(lines, *setup.symbols)) {
-    return absl::InvalidArgumentError(
-        "every line has the same number of words, so they could be sentences or columns; pass "
-        "--input-format tokens, or choose the words with --columns");
-  }
-  return TextFormat{format, separator};
+  const bool table =
+      symbols == nullptr || setup.source.has_table_extension() || options.separator != 0;
+  return table ? InputFormat::kTable : ByLines(setup, lines, syntax);
 }
 
 }  // namespace viterbi::cli

@@ -5,33 +5,33 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <utility>
 
+#include "client/cli/input/cell_reader.h"
 #include "client/cli/input/formats.h"
-#include "client/cli/input/numbers.h"
-#include "client/cli/text.h"
 #include "common/status_macros.h"
-#include "viterbi/client/arrays.h"
+#include "common/text.h"
 
 namespace viterbi::cli {
 namespace {
 
 // A byte's code is its symbol's index, or one of these.
 constexpr uint8_t kSpecial = 0x80;
-constexpr uint8_t kMissingCode = kSpecial;
-constexpr uint8_t kSpaceCode = kSpecial + 1;
-constexpr uint8_t kBadCode = kSpecial + 2;
+constexpr uint8_t kSpaceCode = kSpecial;
+constexpr uint8_t kBadCode = kSpecial + 1;
+constexpr uint8_t kMissingCode = 0xFF;
 
 class FastaReader final : public Reader {
  public:
-  FastaReader(Source& source, Symbols symbols, Layout layout)
-      : source_(source), symbols_(std::move(symbols)) {
-    layout_ = std::move(layout);
+  explicit FastaReader(ReaderSetup setup)
+      : source_(setup.source),
+        options_(std::move(setup.options)),
+        letters_(setup.wanted.symbols, options_, ' ') {
+    layout_ = std::move(setup.layout);
     layout_.many_sequences = true;
     codes_.fill(kBadCode);
     for (char letter = '!'; letter <= '~'; ++letter) {
-      const std::optional<double> symbol = symbols_.ReadCharacter({&letter, 1});
+      const std::optional<double> symbol = letters_.ReadCharacter({&letter, 1});
       if (symbol) codes_[letter] = std::isnan(*symbol) ? kMissingCode : *symbol;
     }
     codes_[' '] = codes_['\t'] = kSpaceCode;
@@ -43,7 +43,6 @@ class FastaReader final : public Reader {
     if (!open_) VITERBI_RETURN_IF_ERROR(OpenRecord());
     if (!open_) return false;
     block.sequence = name_;
-    any_missing_ = false;
     if (std::ssize(steps_) < max_steps) steps_.resize(max_steps);
     while (block.steps < max_steps) {
       const std::string_view text = source_.buffered();
@@ -62,7 +61,10 @@ class FastaReader final : public Reader {
       if (!open_) break;
     }
     block.ends_sequence = !open_;
-    Pack(block);
+    block.values.set_packed(steps_.data(), block.steps);
+    const bool any_missing =
+        block.values.packed().find(static_cast<char>(kMissingCode)) != std::string::npos;
+    block.values.set_type(any_missing ? v1::ELEMENT_TYPE_UINT8_OR_NAN : v1::ELEMENT_TYPE_UINT8);
     return true;
   }
 
@@ -116,33 +118,18 @@ class FastaReader final : public Reader {
             letters.substr(i, std::max(CodePointSize(letters.substr(i)), 1));
         block.Spoil(
             AtLine(source_.lines_read() + 1,
-                   fmt::format("at character {}, {}", column_ + i + 1, symbols_.Explain(letter))));
+                   fmt::format("at character {}, {}", column_ + i + 1, letters_.Explain(letter))));
       }
-      any_missing_ |= code >= kSpecial;
       steps_[block.steps++] = code;
       if (!layout_.carried.empty()) block.carried.emplace_back(1, letters[i]);
     }
   }
 
-  void Pack(Block& block) const {
-    const std::span codes(steps_.data(), block.steps);
-    if (any_missing_) {
-      std::vector<float> numbers(codes.size());
-      std::ranges::transform(codes, numbers.begin(), [](uint8_t code) -> float {
-        return code < kSpecial ? code : kMissing;
-      });
-      block.values = client::Pack(numbers);
-    } else {
-      block.values = client::Pack(codes);
-    }
-    block.values.clear_shape();
-  }
-
   Source& source_;
-  const Symbols symbols_;
+  const InputOptions options_;
+  const CellReader letters_;
   std::array<uint8_t, 256> codes_;
   std::vector<uint8_t> steps_;
-  bool any_missing_ = false;
   bool open_ = false;
   std::string name_;
   int64_t records_ = 0;
@@ -153,13 +140,12 @@ class FastaReader final : public Reader {
 }  // namespace
 
 MaybeReader OpenFasta(ReaderSetup setup) {
-  if (!setup.symbols || setup.model.names().symbols().empty() ||
-      setup.model.info().symbol_count() > kSpecial) {
+  const reading::Vocabulary* symbols = setup.wanted.symbols;
+  if (symbols == nullptr || symbols->named_count() == 0 || symbols->count() > kSpecial) {
     return absl::InvalidArgumentError(fmt::format(
         "FASTA needs a categorical model whose `symbols` name at most {} letters", kSpecial));
   }
-  return std::make_unique<FastaReader>(setup.source, *std::move(setup.symbols),
-                                       std::move(setup.layout));
+  return std::make_unique<FastaReader>(std::move(setup));
 }
 
 }  // namespace viterbi::cli

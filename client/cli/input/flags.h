@@ -15,7 +15,11 @@ inline void AddInputFlags(CLI::App& command, InputOptions& options) {
              {"npy", InputFormat::kNpy},
              {"fasta", InputFormat::kFasta},
              {"text", InputFormat::kText},
-             {"tokens", InputFormat::kTokens}},
+             {"tokens", InputFormat::kTokens},
+             {"bedgraph", InputFormat::kBedGraph},
+             {"wig", InputFormat::kWig},
+             {"conllu", InputFormat::kConllu},
+             {"chromhmm", InputFormat::kChromHmm}},
             "table: a step per line; text: per character; tokens: per word. Default: detected");
   AddList(command, "--columns", options.columns,
           "The observation columns, by name or by number from 1. Default: the model's features");
@@ -24,21 +28,25 @@ inline void AddInputFlags(CLI::App& command, InputOptions& options) {
   AddList(command, "--missing-values", options.missing_values,
           "Values that mean \"not observed\", besides empty cells, NA and NaN");
   AddChoice(command, "--symbols", options.symbols,
-            {{"names", SymbolForm::kNames}, {"indices", SymbolForm::kIndices}},
-            "Whether \"3\" is a symbol's name or its index from 0. By default names win: it is "
-            "an index only if no symbol is named by a number and the model has no unknown_symbol. "
-            "An .npy file holds indices");
+            {{"names", reading::Integers::kNames}, {"indices", reading::Integers::kIndices}},
+            "Whether 3 is a symbol's name or its index from 0. Default: in text a name, if the "
+            "model could have it as one; in .npy an index, if that is not ambiguous");
+  AddChoice(command, "--percent", options.percent,
+            {{"fraction", Percent::kFraction}, {"points", Percent::kPoints}},
+            "Whether 5% is 0.05 or 5");
+  command.add_flag("--any-order", options.any_order,
+                   "Take the rows as they come, even if their dates fall or their numbering stops");
   command.add_flag("--transpose", options.transpose, "The .npy file has a column per step");
 
   CLI::Option* split = AddChoice(
       command, "--split", options.split,
       {{"none", Split::kNone}, {"lines", Split::kLines}, {"blank-lines", Split::kBlankLines}},
-      "What ends a sequence. Default: lines for text and tokens, none for tables");
+      "What ends a sequence; with lines, a table has a row for each. Default: lines for text and "
+      "tokens, none for tables");
   CLI::Option* column = command
                             .add_option("--sequence-column", options.sequence_column,
                                         "A new sequence starts where this column changes")
-                            ->type_name("COLUMN")
-                            ->excludes(split);
+                            ->type_name("COLUMN");
   command
       .add_option("--lengths", options.lengths_file,
                   "A file with each sequence's length, like hmmlearn's `lengths`")
@@ -49,8 +57,7 @@ inline void AddInputFlags(CLI::App& command, InputOptions& options) {
   AddChoice(command, "--separator", options.separator,
             {{"comma", ','}, {"semicolon", ';'}, {"tab", '\t'}, {"bar", '|'}, {"space", ' '}},
             "Between a table's cells. Default: detected");
-  AddChoice(command, "--decimal", options.decimal,
-            {{"point", DecimalMark::kPoint}, {"comma", DecimalMark::kComma}},
+  AddChoice(command, "--decimal", options.decimal_mark, {{"point", '.'}, {"comma", ','}},
             "The decimal mark; the other one may group thousands. Default: detected");
   AddChoice(command, "--header", options.header,
             {{"yes", Header::kPresent}, {"no", Header::kAbsent}},

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <memory>
@@ -9,8 +8,6 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-
-struct z_stream_s;
 
 namespace viterbi::cli {
 
@@ -28,8 +25,7 @@ class InputFile {
   // Whether input is at hand, or comes within `time`.
   bool ReadyWithin(std::chrono::milliseconds time) const;
 
-  // Before gunzipping, for progress: from any thread. The size is 0 for a pipe.
-  int64_t size() const { return size_; }
+  // Before gunzipping.
   int64_t bytes_read() const { return bytes_read_; }
 
  private:
@@ -37,13 +33,12 @@ class InputFile {
   absl::StatusOr<size_t> Inflate(std::span<char> out);
 
   int descriptor_ = -1;
-  int64_t size_ = 0;
-  std::atomic<int64_t> bytes_read_ = 0;
+  int64_t bytes_read_ = 0;
   std::vector<char> raw_;
   // The part of `raw_` that is still to be passed on.
   std::span<char> unused_;
-  std::unique_ptr<z_stream_s> inflater_;
-  bool inside_member_ = false;
+  struct Gzip;
+  std::unique_ptr<Gzip> gzip_;
 };
 
 }  // namespace viterbi::cli

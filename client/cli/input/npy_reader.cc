@@ -1,19 +1,21 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <Eigen/Core>
 #include <algorithm>
-#include <cmath>
+#include <bit>
 #include <cstring>
 #include <map>
 #include <utility>
 
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "client/cli/input/columns.h"
-#include "client/cli/input/formats.h"
-#include "client/cli/input/numbers.h"
+#include "client/cli/input/cell_reader.h"
+#include "client/cli/input/table.h"
 #include "client/cli/input/values.h"
-#include "client/cli/text.h"
+#include "common/reading/cells.h"
 #include "common/status_macros.h"
+#include "common/text.h"
 
 namespace viterbi::cli {
 namespace {
@@ -52,7 +54,9 @@ absl::StatusOr<NpyHeader> ReadHeader(Source& source) {
   uint32_t size = 0;
   std::memcpy(&size, source.buffered().data() + 8, size_bytes);
   if (size > (1 << 20) || !source.FillTo(8 + size_bytes + size)) return CutShort(source);
-  const std::string text(source.buffered().substr(8 + size_bytes, size));
+  // Other writers use double quotes, and Python 2 wrote 4 as "4L".
+  const std::string text = absl::StrReplaceAll(
+      std::string(source.buffered().substr(8 + size_bytes, size)), {{"\"", "'"}, {"L", ""}});
   source.Consume(8 + size_bytes + size);
 
   const std::map<std::string_view, v1::ElementType> types = {
@@ -62,8 +66,23 @@ absl::StatusOr<NpyHeader> ReadHeader(Source& source) {
       {"i4", v1::ELEMENT_TYPE_INT32},   {"u8", v1::ELEMENT_TYPE_UINT64},
       {"i8", v1::ELEMENT_TYPE_INT64},   {"f2", v1::ELEMENT_TYPE_UINT16},
       {"f4", v1::ELEMENT_TYPE_FLOAT32}, {"f8", v1::ELEMENT_TYPE_FLOAT64}};
-  const std::string_view dtype = Entry(text, "'descr'", '\'', '\'');
-  const auto type = dtype.size() == 3 ? types.find(dtype.substr(1)) : types.end();
+  const std::string dtype(Entry(text, "'descr'", '\'', '\''));
+  // NumPy also knows a type by its name or its letter, with or without a byte order.
+  const std::string code = absl::StrReplaceAll(
+      dtype.substr(std::min(dtype.find_first_not_of("<>=|"), dtype.size())), {{"uint8", "u1"},
+                                                                              {"uint16", "u2"},
+                                                                              {"uint32", "u4"},
+                                                                              {"uint64", "u8"},
+                                                                              {"int8", "i1"},
+                                                                              {"int16", "i2"},
+                                                                              {"int32", "i4"},
+                                                                              {"int64", "i8"},
+                                                                              {"float16", "f2"},
+                                                                              {"float32", "f4"},
+                                                                              {"float64", "f8"},
+                                                                              {"bool", "b1"},
+                                                                              {"d", "f8"}});
+  const auto type = types.find(code == "f" ? "f4" : code);
   if (type == types.end()) {
     return Refuse(
         fmt::format("the array's dtype is {}; save plain numbers, as with x.astype(float)",
@@ -73,7 +92,7 @@ absl::StatusOr<NpyHeader> ReadHeader(Source& source) {
   header.type = type->second;
   header.half = type->first == "f2";
   header.big_endian = dtype[0] == '>';
-  header.bytes = header.item_bytes = dtype[2] - '0';
+  header.bytes = header.item_bytes = type->first[1] - '0';
   const std::string_view order = Entry(text, "'fortran_order'", 0, ',');
   header.fortran_order = order.starts_with("True");
   bool valid = header.fortran_order || order.starts_with("False");
@@ -87,22 +106,10 @@ absl::StatusOr<NpyHeader> ReadHeader(Source& source) {
   return header;
 }
 
-double HalfToDouble(int bits) {
-  const int exponent = (bits >> 10) & 31;
-  const int fraction = bits & 1023;
-  double size =
-      exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(fraction + 1024, exponent - 25);
-  if (exponent == 31) size = fraction == 0 ? HUGE_VAL : kMissing;
-  return (bits >> 15) != 0 ? -size : size;
-}
-
 // What a file of this type holds for `number`: -999.9 is another number as a float32.
 double AsStored(double number, const NpyHeader& header) {
-  if (!header.half && header.type != v1::ELEMENT_TYPE_FLOAT32) return number;
-  const int digits = header.half ? 11 : 24;
-  int exponent = 0;
-  const double fraction = std::frexp(number, &exponent);
-  return std::ldexp(std::rint(std::ldexp(fraction, digits)), exponent - digits);
+  if (header.half) return static_cast<float>(Eigen::half(number));
+  return header.type == v1::ELEMENT_TYPE_FLOAT32 ? static_cast<float>(number) : number;
 }
 
 // One axis of sequences × steps × columns.
@@ -115,13 +122,14 @@ struct Axis {
 class NpyReader final : public Reader {
  public:
   NpyReader(ReaderSetup setup, NpyHeader header, const std::vector<Axis>& axes,
-            std::vector<size_t> columns)
+            std::vector<size_t> columns, bool holds_names)
       : source_(setup.source),
         header_(std::move(header)),
         sequences_(axes[0]),
         steps_(axes[1]),
         columns_(axes[2]),
-        chosen_(std::move(columns)) {
+        chosen_(std::move(columns)),
+        names_(holds_names ? setup.wanted.symbols : nullptr) {
     layout_ = std::move(setup.layout);
     layout_.many_sequences = header_.shape.size() == 3;
     layout_.steps = sequences_.length * steps_.length;
@@ -131,7 +139,7 @@ class NpyReader final : public Reader {
     takes_rows_whole_ = in_step_order_ && std::ssize(chosen_) == columns_.length &&
                         std::ranges::adjacent_find(chosen_, std::greater_equal()) == chosen_.end();
     for (const std::string& text : setup.options.missing_values) {
-      if (const auto number = ParsePlainNumber(text))
+      if (const auto number = reading::ParseNumber(text))
         missing_.push_back(AsStored(*number, header_));
     }
   }
@@ -146,7 +154,7 @@ class NpyReader final : public Reader {
     }
     block.steps = std::min(max_steps, steps_.length - step_);
     VITERBI_RETURN_IF_ERROR(ReadBytes(block.steps, *block.values.mutable_packed()));
-    Convert(block.values);
+    Convert(block);
     block.sequence = std::to_string(sequence_);
     step_ += block.steps;
     block.ends_sequence = step_ == steps_.length;
@@ -188,18 +196,27 @@ class NpyReader final : public Reader {
     return absl::OkStatus();
   }
 
-  void Convert(v1::Array& values) const {
+  void Convert(Block& block) const {
+    v1::Array& values = block.values;
     values.set_type(header_.type);
     std::string& bytes = *values.mutable_packed();
     for (auto at = bytes.begin(); header_.big_endian && at != bytes.end();
          at += header_.item_bytes) {
       std::reverse(at, at + header_.item_bytes);
     }
-    if (!header_.half && missing_.empty()) return;
+    if (!header_.half && missing_.empty() && names_ == nullptr) return;
     std::vector<double> numbers = ToDoubles(values);
     for (double& number : numbers) {
-      if (header_.half) number = HalfToDouble(static_cast<int>(number));
+      if (header_.half)
+        number = static_cast<float>(std::bit_cast<Eigen::half>(static_cast<uint16_t>(number)));
       if (std::ranges::count(missing_, number) > 0) number = kMissing;
+      if (names_ == nullptr) continue;
+      const int32_t symbol = names_->ReadNumber(number);
+      if (symbol == reading::Vocabulary::kRefused && block.fault.ok()) {
+        block.fault = Refuse(names_->Explain(fmt::format("{}", number)));
+        block.fault_step = &number - numbers.data();
+      }
+      number = symbol < 0 ? kMissing : symbol;
     }
     SetValues(numbers, values);
   }
@@ -210,6 +227,8 @@ class NpyReader final : public Reader {
   const Axis steps_;
   const Axis columns_;
   const std::vector<size_t> chosen_;
+  // Set if the numbers are symbols' names.
+  const reading::Vocabulary* names_;
   std::vector<double> missing_;
   bool in_step_order_ = false;
   bool takes_rows_whole_ = false;
@@ -229,8 +248,13 @@ MaybeReader OpenNpy(ReaderSetup setup) {
                     "(sequences, steps, columns)",
                     shape));
   }
-  if (setup.options.symbols == SymbolForm::kNames) {
-    return Refuse("an .npy file holds symbol indices, not names");
+  const reading::Vocabulary* symbols = setup.wanted.symbols;
+  const std::optional<bool> holds_names =
+      symbols == nullptr ? false : symbols->numbering().AreNames(setup.options.symbols);
+  if (!holds_names) {
+    return Refuse(
+        "the model's symbols are named by numbers, so the array could hold their names or their "
+        "indices from 0; pass --symbols names or --symbols indices");
   }
   std::vector<Axis> axes(rank);
   for (uint64_t i = 0, stride = 1; i < rank; ++i) {
@@ -253,12 +277,11 @@ MaybeReader OpenNpy(ReaderSetup setup) {
     axes[0].length = rank == 3 ? 0 : 1;
     axes[1].length = 0;
   }
-  TableHead head;
-  head.width = axes[2].length;
+  if (setup.options.columns.empty()) setup.options.columns = {fmt::format("1-{}", wanted)};
   VITERBI_ASSIGN_OR_RETURN(ColumnRoles roles,
-                           AssignColumns(head, setup.model, nullptr, setup.options, setup.layout));
+                           AssignColumns({{}, static_cast<size_t>(axes[2].length)}, setup));
   return std::make_unique<NpyReader>(std::move(setup), std::move(header), axes,
-                                     std::move(roles.observed));
+                                     std::move(roles.observed), *holds_names);
 }
 
 }  // namespace viterbi::cli

@@ -5,12 +5,10 @@
 #include <cmath>
 #include <utility>
 
-#include "client/cli/input/columns.h"
-#include "client/cli/input/detect.h"
 #include "client/cli/input/formats.h"
 #include "client/cli/input/values.h"
-#include "client/cli/text.h"
 #include "common/status_macros.h"
+#include "common/text.h"
 
 namespace viterbi::cli {
 namespace {
@@ -19,64 +17,86 @@ absl::Status Refuse(const std::string& message) { return absl::InvalidArgumentEr
 
 // A flag that a format would ignore shows that the user expects another format.
 absl::Status CheckFlags(InputFormat format, const InputOptions& options) {
-  const bool table = format == InputFormat::kTable;
-  const bool npy = format == InputFormat::kNpy;
-  if (options.transpose && !npy) return Refuse("--transpose is for .npy files");
-  if (table && options.split == Split::kLines)
-    return Refuse("--split lines is for text and tokens");
-  if (table) return absl::OkStatus();
-  if (!options.sequence_column.empty() || !options.constraint_column.empty() ||
-      (!options.columns.empty() && !npy)) {
-    return Refuse("this file is not a table, so it has no columns to choose");
+  using enum InputFormat;
+  const auto is = [&](auto... formats) { return ((format == formats) || ...); };
+  const bool rows = is(kTable, kChromHmm, kBedGraph, kWig, kConllu);
+  const bool by_line =
+      is(kTokens) && (options.split == Split::kLines || options.split == Split::kAuto);
+  if (options.transpose && !is(kNpy)) return Refuse("--transpose is for .npy files");
+  if (options.split != Split::kAuto &&
+      (is(kNpy, kFasta, kBedGraph, kWig) || (is(kConllu) && options.split != Split::kBlankLines) ||
+       (!by_line && !options.sequence_column.empty()) ||
+       (rows && options.split == Split::kLines))) {
+    return Refuse(
+        "--split cannot go with this format, nor with --sequence-column unless a line is a "
+        "sequence");
   }
-  if (!options.carry.empty() && (npy || options.carry != std::vector<std::string>{"symbol"})) {
+  if (rows) return absl::OkStatus();
+  if (!options.constraint_column.empty() || (!options.sequence_column.empty() && !by_line) ||
+      (!options.columns.empty() && !is(kNpy, kTokens))) {
+    return Refuse("this file is not a table of steps, so it has no columns to choose");
+  }
+  if (!options.carry.empty() && (is(kNpy) || options.carry != std::vector<std::string>{"symbol"})) {
     return Refuse("--carry takes a table's columns, or \"symbol\" for text, tokens and FASTA");
-  }
-  if (options.split != Split::kAuto && (npy || format == InputFormat::kFasta)) {
-    return Refuse("--split is for tables, text and tokens");
   }
   return absl::OkStatus();
 }
 
-MaybeReader OpenFormat(Source& source, const v1::GetModelResponse& model,
-                       const InputOptions& options) {
-  VITERBI_ASSIGN_OR_RETURN(Layout layout, ExpectedLayout(model, options));
-  ReaderSetup setup = {source, model, options, std::move(layout), std::nullopt};
-  if (options.format == InputFormat::kNpy ||
-      (options.format == InputFormat::kAuto && source.buffered().starts_with('\x93'))) {
-    VITERBI_RETURN_IF_ERROR(CheckFlags(InputFormat::kNpy, options));
-    return OpenNpy(std::move(setup));
+absl::Status CheckNotForPython(const Source& source) {
+  const auto refuse = [](const char* format, const char* read) {
+    return Refuse(fmt::format(
+        "this is {}; save it as CSV or .npy, or decode it in Python: client.decode(name, {})",
+        format, read));
+  };
+  const std::string_view start = source.buffered().substr(0, 512);
+  if (start.starts_with("PAR1\x15")) return refuse("a Parquet file", "pandas.read_parquet(path)");
+  if (start.starts_with("ARROW1"))
+    return refuse("an Arrow or Feather file", "pandas.read_feather(path)");
+  if (start.starts_with("\xD0\xCF\x11\xE0"))
+    return refuse("an Excel workbook (.xls)", "pandas.read_excel(path)");
+  if (!start.starts_with("PK\3\4")) return absl::OkStatus();
+  if (start.find(".npy") != start.npos || source.extension() == ".npz")
+    return refuse("NumPy's .npz archive", "numpy.load(path)[key]");
+  if (start.find(".xml") != start.npos || source.extension() == ".xlsx")
+    return refuse("an Excel workbook (.xlsx)", "pandas.read_excel(path)");
+  return Refuse("this is a zip archive; unpack it");
+}
+
+MaybeReader OpenFormat(ReaderSetup setup) {
+  Source& source = setup.source;
+  VITERBI_RETURN_IF_ERROR(CheckNotForPython(source));
+  InputFormat format = setup.options.format;
+  if (format == InputFormat::kAuto && source.buffered().starts_with('\x93'))
+    format = InputFormat::kNpy;
+  if (format != InputFormat::kNpy) {
+    source.BeginText();
+    source.SkipTo(setup.options.skip_lines);
   }
-  if (source.buffered().starts_with("PK\3\4")) {
-    return Refuse(
-        "this is a zip archive, such as .npz or .xlsx; save one .npy or CSV file instead");
+  if (format == InputFormat::kAuto) {
+    VITERBI_ASSIGN_OR_RETURN(format, DetectFormat(setup));
   }
-  source.BeginText();
-  std::string_view line;
-  for (int64_t i = 0; i < options.skip_lines; ++i) {
-    if (source.NextLine(line, /*may_stall=*/false) == Source::Got::kEnd) break;
-  }
-  if (model.info().emission() == "categorical") setup.symbols.emplace(model, options);
-  VITERBI_ASSIGN_OR_RETURN(const TextFormat text, DetectTextFormat(setup));
   VITERBI_RETURN_IF_ERROR(source.status());
-  VITERBI_RETURN_IF_ERROR(CheckFlags(text.format, options));
-  if (text.format == InputFormat::kTable) return OpenTable(std::move(setup));
-  setup.layout.carried = options.carry;
-  if (text.format == InputFormat::kFasta) return OpenFasta(std::move(setup));
-  if (text.format == InputFormat::kText) return OpenText(std::move(setup));
-  return OpenTokens(std::move(setup), text.separator);
+  if (format == InputFormat::kTable && setup.options.split == Split::kLines)
+    format = InputFormat::kTokens;
+  VITERBI_RETURN_IF_ERROR(CheckFlags(format, setup.options));
+  if (format == InputFormat::kFasta || format == InputFormat::kText ||
+      format == InputFormat::kTokens)
+    setup.layout.carried = setup.options.carry;
+  // In the order of InputFormat.
+  constexpr std::array kOpeners = {OpenTable,    OpenNpy, OpenFasta,  OpenText,    OpenTokens,
+                                   OpenBedGraph, OpenWig, OpenConllu, OpenChromHmm};
+  return kOpeners[static_cast<int>(format) - 1](std::move(setup));
 }
 
 absl::StatusOr<std::vector<int64_t>> ReadLengths(const std::string& path) {
-  v1::GetModelResponse one_number;
-  one_number.mutable_info()->set_column_count(1);
+  v1::ModelSchema one_number;
+  one_number.add_columns()->set_count(1);
   const auto lists = ReadSequences(path, one_number, {});
-  if (absl::IsInvalidArgument(lists.status())) {
+  if (!lists.ok()) {
     return Refuse(fmt::format(
         "--lengths takes an .npy file, or bare numbers in one column or on one line ({})",
         MessageOf(lists.status())));
   }
-  VITERBI_RETURN_IF_ERROR(lists.status());
   std::vector<int64_t> lengths;
   double total = 0;
   for (const v1::Observations& list : *lists) {
@@ -91,19 +111,126 @@ absl::StatusOr<std::vector<int64_t>> ReadLengths(const std::string& path) {
   return lengths;
 }
 
-absl::StatusOr<std::vector<v1::Observations>> ReadAll(const std::string& path,
-                                                      const v1::GetModelResponse& model,
-                                                      const InputOptions& options) {
-  VITERBI_ASSIGN_OR_RETURN(const auto source, Source::Open(path));
-  VITERBI_ASSIGN_OR_RETURN(const auto reader, OpenReader(*source, model, options));
+Block Failure(size_t file, const std::string& path, const absl::Status& status) {
+  Block block;
+  block.file = file;
+  block.sequence = NameOf(path).stem();
+  block.ends_sequence = true;
+  block.fault = status;
+  return block;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<InputFiles>> InputFiles::Open(std::vector<std::string> paths,
+                                                             const v1::ModelSchema& schema,
+                                                             const InputOptions& options) {
+  std::unique_ptr<InputFiles> files(new InputFiles);
+  files->paths_ = std::move(paths);
+  files->options_ = options;
+  VITERBI_RETURN_IF_ERROR(files->Describe(schema));
+  while (!files->reader_) {
+    if (files->opened_ == files->paths_.size())
+      return InFile(files->paths_[0], files->failures_[0].fault);
+    if (const absl::Status status = files->OpenNext(); !status.ok()) {
+      files->failures_.push_back(
+          Failure(files->opened_ - 1, files->paths_[files->opened_ - 1], status));
+    }
+  }
+  files->layout_ = files->reader_->layout();
+  files->layout_.many_sequences |= files->paths_.size() > 1;
+  return files;
+}
+
+absl::Status InputFiles::Describe(const v1::ModelSchema& schema) {
+  for (const v1::ColumnGroup& group : schema.columns()) {
+    wanted_.count += group.count();
+    wanted_.names.insert(wanted_.names.end(), group.features().begin(), group.features().end());
+    bits_ &= group.kind() == v1::ColumnGroup::KIND_BIT;
+    if (group.kind() != v1::ColumnGroup::KIND_SYMBOL) continue;
+    NameTable tokens(group.symbols_size() + group.missing_symbols_size() +
+                     options_.missing_values.size());
+    for (const std::string& symbol : group.symbols()) tokens.Add(symbol);
+    for (const std::string& symbol : group.missing_symbols()) tokens.Add(symbol);
+    for (const std::string& value : options_.missing_values) tokens.Add(value);
+    const int32_t unknown = group.has_unknown_symbol() ? tokens.Find(group.unknown_symbol())
+                                                       : reading::Vocabulary::kRefused;
+    symbols_ = {group.symbol_count(), std::move(tokens), group.symbols_size(), unknown};
+    wanted_.symbols = &symbols_;
+  }
+  wanted_.names_are_states = wanted_.names.empty() && schema.column_per_state();
+  if (wanted_.names_are_states)
+    wanted_.names.assign(schema.states().begin(), schema.states().end());
+  const absl::Status status = wanted_.Omit(options_.missing_features);
+  return status.ok() ? status : Refuse(fmt::format("--missing-features: {}", MessageOf(status)));
+}
+
+absl::Status InputFiles::OpenNext() {
+  VITERBI_ASSIGN_OR_RETURN(source_, Source::Open(paths_[opened_++]));
+  source_->set_before_waiting([this] { before_waiting_(); });
+  Layout layout;
+  layout.columns = wanted_.names;
+  layout.columns.resize(wanted_.count);
+  layout.missing_features = wanted_.omitted;
+  VITERBI_ASSIGN_OR_RETURN(auto reader,
+                           OpenFormat({*source_, wanted_, bits_, options_, std::move(layout)}));
+  if (!options_.lengths_file.empty()) {
+    VITERBI_ASSIGN_OR_RETURN(std::vector<int64_t> lengths, ReadLengths(options_.lengths_file));
+    VITERBI_ASSIGN_OR_RETURN(reader, SplitByLengths(std::move(reader), std::move(lengths)));
+  }
+  const Layout& own = reader->layout();
+  if (!layout_.columns.empty() && (own.has_coordinates != layout_.has_coordinates ||
+                                   own.carried.size() != layout_.carried.size())) {
+    return Refuse("its output would have other columns than the first file's; decode it alone");
+  }
+  reader_ = std::move(reader);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<bool> InputFiles::Next(int64_t max_steps, Block& block) {
+  while (failures_.empty()) {
+    if (!reader_ && opened_ == paths_.size()) return false;
+    absl::Status status = reader_ ? absl::OkStatus() : OpenNext();
+    const std::string& path = paths_[opened_ - 1];
+    if (status.ok()) {
+      const int64_t bytes = source_->file().bytes_read();
+      const absl::StatusOr<bool> more = reader_->Next(max_steps, block = {});
+      bytes_read_ += source_->file().bytes_read() - bytes;
+      if (more.value_or(false)) {
+        const Layout& own = reader_->layout();
+        if (!own.many_sequences)
+          block.sequence = own.title.empty() ? NameOf(path).stem().string() : own.title;
+        block.file = opened_ - 1;
+        spoilt_ = (spoilt_ || !block.fault.ok()) && !block.ends_sequence;
+        return true;
+      }
+      status = more.status();
+      for (const std::string& note : reader_->Notes())
+        notes_.push_back(paths_.size() > 1 ? fmt::format("{}: {}", path, note) : note);
+      reader_.reset();
+    }
+    if (status.ok()) continue;
+    if (paths_.size() == 1) return status;
+    // The first only ends a sequence whose own fault has been told.
+    failures_.resize(std::exchange(spoilt_, false) ? 2 : 1, Failure(opened_ - 1, path, status));
+  }
+  block = std::move(failures_.front());
+  failures_.pop_front();
+  return true;
+}
+
+absl::StatusOr<std::vector<v1::Observations>> ReadSequences(const std::string& path,
+                                                            const v1::ModelSchema& schema,
+                                                            const InputOptions& options) {
+  VITERBI_ASSIGN_OR_RETURN(const auto reader, InputFiles::Open({path}, schema, options));
   const int64_t block_steps = (1 << 16) / std::ssize(reader->layout().columns) + 1;
   std::vector<v1::Observations> sequences;
   v1::Array values;
   for (int64_t steps = 0;;) {
     Block block;
-    VITERBI_ASSIGN_OR_RETURN(const bool more, reader->Next(block_steps, block));
-    if (!more) return sequences;
-    VITERBI_RETURN_IF_ERROR(block.fault);
+    const absl::StatusOr<bool> more = reader->Next(block_steps, block);
+    VITERBI_RETURN_IF_ERROR(InFile(path, more.ok() ? block.fault : more.status()));
+    if (!*more) return sequences;
     AppendValues(std::move(block.values), values);
     steps += block.steps;
     if (block.ends_sequence) {
@@ -111,24 +238,6 @@ absl::StatusOr<std::vector<v1::Observations>> ReadAll(const std::string& path,
           ToObservations(std::exchange(values, {}), std::exchange(steps, 0), reader->layout()));
     }
   }
-}
-
-}  // namespace
-
-MaybeReader OpenReader(Source& source, const v1::GetModelResponse& model,
-                       const InputOptions& options) {
-  VITERBI_ASSIGN_OR_RETURN(auto reader, OpenFormat(source, model, options));
-  if (options.lengths_file.empty()) return reader;
-  VITERBI_ASSIGN_OR_RETURN(std::vector<int64_t> lengths, ReadLengths(options.lengths_file));
-  return SplitByLengths(std::move(reader), std::move(lengths));
-}
-
-absl::StatusOr<std::vector<v1::Observations>> ReadSequences(const std::string& path,
-                                                            const v1::GetModelResponse& model,
-                                                            const InputOptions& options) {
-  auto sequences = ReadAll(path, model, options);
-  if (!sequences.ok()) return InFile(path, sequences.status());
-  return sequences;
 }
 
 }  // namespace viterbi::cli

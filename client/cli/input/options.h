@@ -4,13 +4,25 @@
 #include <string>
 #include <vector>
 
+#include "common/reading/vocabulary.h"
+
 namespace viterbi::cli {
 
-enum class InputFormat { kAuto, kTable, kNpy, kFasta, kText, kTokens };
+enum class InputFormat {
+  kAuto,
+  kTable,
+  kNpy,
+  kFasta,
+  kText,
+  kTokens,
+  kBedGraph,
+  kWig,
+  kConllu,
+  kChromHmm
+};
 enum class Header { kAuto, kPresent, kAbsent };
 enum class BlankLines { kAuto, kSkip, kMissing };
-enum class DecimalMark { kAuto, kPoint, kComma };
-enum class SymbolForm { kAuto, kNames, kIndices };
+enum class Percent { kRefused, kFraction, kPoints };
 enum class Split { kAuto, kNone, kLines, kBlankLines };
 
 // How to read a file. flags.h explains each field.
@@ -19,22 +31,29 @@ struct InputOptions {
   std::vector<std::string> columns;
   std::vector<std::string> missing_features;
   std::vector<std::string> missing_values;
-  SymbolForm symbols = SymbolForm::kAuto;
+  reading::Integers symbols = reading::Integers::kUnsaid;
+  Percent percent = Percent::kRefused;
   bool transpose = false;
+  bool any_order = false;
 
   Split split = Split::kAuto;
   std::string sequence_column;
   std::string lengths_file;
 
-  // 0 means detect; ' ' means any run of spaces and tabs.
+  // For both, 0 means detect. ' ' means any run of spaces and tabs.
   char separator = 0;
-  DecimalMark decimal = DecimalMark::kAuto;
+  char decimal_mark = 0;
   Header header = Header::kAuto;
   BlankLines blank_lines = BlankLines::kAuto;
   int64_t skip_lines = 0;
 
   std::vector<std::string> carry;
   std::string constraint_column;
+
+  bool NamesColumns() const {
+    return !columns.empty() || !sequence_column.empty() || !constraint_column.empty() ||
+           (!carry.empty() && carry != std::vector<std::string>{"symbol"});
+  }
 };
 
 }  // namespace viterbi::cli

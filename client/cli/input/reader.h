@@ -20,6 +20,8 @@ struct Layout {
   std::vector<std::string> missing_features;
   // The columns that go to the output unread.
   std::vector<std::string> carried;
+  // Whether the last two of those are each step's start and end on its chromosome, as in BED.
+  bool has_coordinates = false;
   // Whether the file may hold more than one sequence.
   bool many_sequences = false;
   // A name for the only sequence, where the file gives one.
@@ -41,6 +43,8 @@ struct Block {
     std::string text;
   };
 
+  // An index into the command's files.
+  size_t file = 0;
   std::string sequence;
   bool ends_sequence = false;
   int64_t steps = 0;

@@ -6,14 +6,14 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "client/cli/text.h"
 #include "common/status_macros.h"
+#include "common/text.h"
 
 namespace viterbi::cli {
 namespace {
 
 constexpr size_t kReadBytes = 128 << 10;
-constexpr size_t kSampleBytes = 64 << 10;
+constexpr size_t kSampleBytes = 1 << 20;
 constexpr size_t kSampleLines = 200;
 // Long enough for `zcat` to refill the pipe, short enough for a live feed.
 constexpr std::chrono::milliseconds kPatience(5);
@@ -23,14 +23,11 @@ constexpr std::chrono::milliseconds kPatience(5);
 absl::StatusOr<std::unique_ptr<Source>> Source::Open(const std::string& path) {
   std::unique_ptr<Source> source(new Source);
   VITERBI_RETURN_IF_ERROR(source->file_.Open(path));
-  std::string name = path == "-" ? "stdin" : path.substr(path.rfind('/') + 1);
-  if (absl::AsciiStrToLower(name).ends_with(".gz")) name.resize(name.size() - 3);
-  const size_t dot = std::min(name.rfind('.'), name.size());
-  source->stem_ = name.substr(0, dot);
-  source->extension_ = absl::AsciiStrToLower(name.substr(dot));
-
-  source->Fill();
+  source->extension_ = absl::AsciiStrToLower(NameOf(path).extension().string());
+  const bool filled = source->Fill();
   VITERBI_RETURN_IF_ERROR(source->status_);
+  // What a failed download or a failed command before a pipe leaves.
+  if (!filled) return absl::InvalidArgumentError("it is empty");
   return source;
 }
 
@@ -112,10 +109,16 @@ Source::Got Source::AwaitLine(std::string_view& line, bool may_stall) {
   return Got::kEnd;
 }
 
+void Source::SkipTo(int64_t count) {
+  std::string_view line;
+  while (lines_read_ < count && NextLine(line, /*may_stall=*/false) == Got::kLine) {
+  }
+}
+
 std::vector<std::string_view> Source::Sample(size_t min_lines, size_t max_line_bytes) {
   std::vector<size_t> ends;
   size_t searched = 0;
-  while (ends.size() < min_lines + kSampleLines) {
+  while (ends.size() < min_lines + (searched < kSampleBytes ? kSampleLines : 8)) {
     const size_t start = ends.empty() ? 0 : ends.back() + 1;
     const size_t newline = buffered().find('\n', searched);
     searched = std::min(newline, buffered().size());
@@ -127,8 +130,7 @@ std::vector<std::string_view> Source::Sample(size_t min_lines, size_t max_line_b
       ends.push_back(searched++);
       continue;
     }
-    const bool plenty = ends.size() > 8 && searched >= kSampleBytes;
-    if ((ends.size() >= min_lines && (plenty || Stalled())) || !Fill()) break;
+    if ((ends.size() >= min_lines && Stalled()) || !Fill()) break;
   }
   std::vector<std::string_view> lines;
   for (size_t start = 0; const size_t end : ends) {
@@ -136,6 +138,11 @@ std::vector<std::string_view> Source::Sample(size_t min_lines, size_t max_line_b
     start = end + 1;
   }
   return lines;
+}
+
+std::filesystem::path NameOf(const std::string& path) {
+  const std::filesystem::path name = std::filesystem::path(path == "-" ? "stdin" : path).filename();
+  return absl::AsciiStrToLower(name.extension().string()) == ".gz" ? name.stem() : name;
 }
 
 absl::Status InFile(const std::string& path, const absl::Status& status) {

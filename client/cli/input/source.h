@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <cstring>
+#include <filesystem>
 #include <functional>
 #include <memory>
 #include <string>
@@ -48,18 +49,18 @@ class Source {
     ++lines_read_;
     return Got::kLine;
   }
+  // Consumes lines until `count` have been read in all.
+  void SkipTo(int64_t count);
   // For callers that consume a line by themselves.
   void CountLine() { ++lines_read_; }
   int64_t lines_read() const { return lines_read_; }
 
-  // The next lines, unconsumed: `min_lines` if the input has them, and more if they are at hand.
+  // The next lines, unconsumed: `min_lines` if the input has them, and up to 200 more if at hand.
   // One that is longer than `max_line_bytes` is cut short and is the last.
   std::vector<std::string_view> Sample(size_t min_lines, size_t max_line_bytes);
-  bool ended() const { return ended_; }
 
   const absl::Status& status() const { return status_; }
-  // The file's name without folders and extensions, and its lower-case extension but for ".gz".
-  const std::string& stem() const { return stem_; }
+  // In lower case, and but for ".gz".
   const std::string& extension() const { return extension_; }
   bool has_table_extension() const { return extension_ == ".csv" || extension_ == ".tsv"; }
   const InputFile& file() const { return file_; }
@@ -72,7 +73,6 @@ class Source {
   void NormalizeText(size_t from);
 
   InputFile file_;
-  std::string stem_;
   std::string extension_;
   absl::Status status_;
   bool ended_ = false;
@@ -88,6 +88,8 @@ class Source {
   int64_t lines_read_ = 0;
 };
 
+// A file's name without its folders and ".gz", or "stdin" for "-".
+std::filesystem::path NameOf(const std::string& path);
 // "PATH: message", or "stdin: message" for "-".
 absl::Status InFile(const std::string& path, const absl::Status& status);
 // "line N: message".

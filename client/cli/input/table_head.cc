@@ -1,278 +1,317 @@
-#include "client/cli/input/table_head.h"
+// Finds a table's header: by the names of the model and the flags if it has them, and otherwise
+// by where the values start. A first row that could be a header or a step is refused.
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <optional>
 #include <set>
 
 #include "absl/strings/ascii.h"
-#include "client/cli/input/header_signs.h"
-#include "client/cli/input/numbers.h"
-#include "client/cli/input/table_sample.h"
-#include "client/cli/text.h"
+#include "client/cli/input/cut.h"
+#include "common/reading/cells.h"
 #include "common/status_macros.h"
+#include "common/text.h"
 
 namespace viterbi::cli {
 namespace {
 
 using Cells = std::vector<std::string>;
+using reading::HasDigit;
 
+constexpr size_t kMaxTitles = 100;
 constexpr size_t kMaxHeadLines = 5000;
 
-bool StartsLikeNumber(std::string_view text) {
-  const size_t digit = text.find_first_not_of("+-.");
-  return digit != std::string_view::npos && absl::ascii_isdigit(text[digit]);
-}
-
-bool IsDoubleSpaced(std::span<const SampleRow> rows) {
-  const auto touch = [](const SampleRow& a, const SampleRow& b) { return a.end_line == b.line; };
-  return rows.size() > 2 && std::ranges::adjacent_find(rows, touch) == rows.end();
-}
-
-// Where a table starts, as indices into the sample's rows.
+// Where a table starts.
 struct Start {
-  size_t data = 0;
-  Cells header;
+  const Cut* cut;
+  // The first row below the header and the titles.
+  size_t row;
+  Cells header = {};
 };
 
-// Tells titles, the header and the data apart. It may refuse, but never passes over a line that
-// could be data.
-class StartFinder {
+// Among words, nothing but its meaning tells a heading from a step that the model does not know.
+bool IsUsualHeading(const std::string& cell) {
+  constexpr std::string_view kHeadings =
+      " action activity base category class emission event form id input item label lemma name obs "
+      "observation"
+      " observed outcome pos sentence sequence symbol tag term text token type upos value word "
+      "xpos ";
+  const std::string key = NameKey(cell.substr(cell.find_last_of(" _-") + 1));
+  const auto is_usual = [&](const std::string& word) {
+    return kHeadings.find(" " + word + " ") != std::string_view::npos;
+  };
+  return is_usual(key) || (key.ends_with('s') && is_usual(key.substr(0, key.size() - 1)));
+}
+
+bool HasWordAboveNumbers(const Cut& cut, size_t row) {
+  return cut.width > 1 && cut.AnyCell(row, [&](size_t i, auto& cell) {
+    return reading::IsWord(cell) && cut.AllBelow(row, i, HasDigit);
+  });
+}
+
+class HeadFinder {
  public:
-  StartFinder(const TableSample& sample, const TableClues& clues, const Source& source)
-      : sample_(sample), rows_(sample.rows), clues_(clues), source_(source) {
-    for (const std::string& name : clues.names) keys_.insert(NameKey(name));
+  HeadFinder(const ReaderSetup& setup, std::span<const std::string_view> lines)
+      : setup_(setup),
+        lines_(lines),
+        values_(setup.wanted.symbols, setup.options,
+                setup.source.extension() == ".tsv" ? '\t' : kNoSeparator),
+        cuts_(CutsOf(setup, values_, lines)),
+        best_(BestCut(setup, values_, cuts_)) {
+    const InputOptions& options = setup.options;
+    for (const Cells& names :
+         {options.columns, options.carry, {options.sequence_column, options.constraint_column}}) {
+      for (const std::string& name : names) {
+        if (IsColumnName(name) && (name != "symbol" || !values_.open())) names_.push_back(name);
+      }
+    }
+    by_flags_ = !names_.empty();
+    if (options.columns.empty() && !(setup.wanted.names_are_states && by_flags_)) {
+      names_.insert(names_.end(), setup.wanted.names.begin(), setup.wanted.names.end());
+    }
   }
 
   absl::StatusOr<Start> Find() const {
-    const size_t first = NextRow(0);
-    if (clues_.options.header == Header::kAbsent) return Start{.data = first, .header = {}};
-    if (std::optional<Start> named = FindByNames()) return *std::move(named);
-    if (std::optional<Cells> names = HeaderInComment(first)) return Start{first, *std::move(names)};
-    if (clues_.options.header == Header::kPresent) {
-      for (size_t row = first; row < rows_.size(); row = NextRow(row + 1)) {
-        if (auto names = AsHeader(rows_[row], true)) return Start{NextRow(row + 1), *names};
-        if (IsData(rows_[row])) return Refuse(row, "the header is not as wide as the table");
-      }
-    }
-    size_t data = first;
-    while (data < rows_.size() && !IsData(rows_[data])) data = NextRow(data + 1);
-    if (data == rows_.size()) return Start{.data = data, .header = {}};
-    if (data > first) return FindAbove(data);
-    switch (JudgeFirstRow(sample_, clues_, source_)) {
-      case FirstRow::kData:
-        return Start{.data = first, .header = {}};
-      case FirstRow::kHeader:
-        return Start{NextRow(first + 1), rows_[first].cells};
-      case FirstRow::kDataIfAlone:
-        return Start{.data = rows_.size(), .header = {}};
-      case FirstRow::kDoubtful:
-        break;
-    }
-    return Refuse(first, Quoted(rows_[first].text) +
-                             " could be a header or data; pass --header yes or --header no");
+    if (setup_.options.header == Header::kAbsent) return Start{&best_, 0};
+    const std::optional<Start> named = ByNames();
+    if (!named) return ByValues(best_);
+    // The model's names may be values too, such as states named by numbers.
+    const size_t row = named->row - 1;
+    const bool may_be_step = !by_flags_ && !values_.open() && IsStep(*named->cut, row) &&
+                             !HasWordAboveNumbers(*named->cut, row);
+    return may_be_step ? Doubt(*named->cut, row) : *named;
+  }
+
+  // Whether a live pipe need not wait for more lines.
+  bool IsEnough(const absl::StatusOr<Start>& start) const {
+    const Cut& cut = start.ok() ? *start->cut : best_;
+    const size_t rows = cut.rows.size();
+    if (rows >= (setup_.wanted.symbols != nullptr && cut.width == 1 ? 3 : kMaxTitles)) return true;
+    if (start.ok() && !start->header.empty()) return start->row < rows;
+    // "Report 2024" is a title only if other lines follow.
+    const auto is_unknown = [&](size_t, auto& cell) {
+      return reading::IsWord(cell) && !values_.Knows(cell);
+    };
+    return cut.first + 1 < rows || (cut.first < rows && !cut.AnyCell(cut.first, is_unknown));
   }
 
  private:
-  size_t NextRow(size_t row) const {
-    while (row < rows_.size() && rows_[row].comment) ++row;
-    return row;
+  bool IsStep(const Cut& cut, size_t row) const {
+    if (row >= cut.rows.size() || !cut.IsFull(row)) return false;
+    const Cells& cells = cut.rows[row].cells;
+    if (values_.open())
+      return cut.Filled(row) == cut.width && (cut.width > 1 || CellReader(values_).Read(cells[0]));
+    const size_t values =
+        std::ranges::count_if(cells, [&](auto& cell) { return values_.Knows(cell); });
+    return values > 0 && values + cut.width - cut.Filled(row) >= setup_.wanted.count;
   }
 
-  absl::Status Refuse(size_t row, std::string_view message) const {
-    return AtLine(source_.lines_read() + rows_[row].line + 1, message);
-  }
-
-  bool IsValue(const std::string& cell) const {
-    if (cell.empty()) return false;
-    if (clues_.symbols != nullptr && clues_.symbols->Read(cell)) return true;
-    return LooksLikeNumber(cell) || IsMissingWord(cell) || cell.starts_with("#DIV") ||
-           std::ranges::count(clues_.options.missing_values, cell) > 0;
-  }
-
-  bool IsData(const SampleRow& row) const {
-    const size_t values = std::ranges::count_if(row.cells, [&](auto& c) { return IsValue(c); });
-    const size_t empty = std::ranges::count(row.cells, "");
-    if (row.comment) return false;
-    if (row.cells.size() != sample_.width)
-      return values > 0 && 2 * values + empty >= row.cells.size();
-    if (values > 0) return true;
-    // A first step with nothing observed, rather than a blank row under a title.
-    if (empty == sample_.width) return &row == &rows_[NextRow(0)] && NextIsData(row);
-    const size_t next = NextRow(&row - rows_.data() + 1);
-    if (next < rows_.size() && rows_[next].cells.size() == sample_.width &&
-        IsSpoiltData(row.cells, rows_[next].cells) && IsData(rows_[next])) {
-      return true;
-    }
-    // A first value with a slip in it, such as "12o" or "about 5".
-    return sample_.width == 1 && clues_.symbols == nullptr &&
-           (StartsLikeNumber(row.text) || row.text.starts_with('#') ||
-            (std::ranges::any_of(SplitLine(row.text, ' '), LooksLikeNumber) && NextIsData(row)));
-  }
-
-  bool NextIsData(const SampleRow& row) const {
-    const size_t next = NextRow(&row - rows_.data() + 1);
-    return next < rows_.size() && IsData(rows_[next]);
-  }
-
-  size_t CountNames(const Cells& cells) const {
-    return std::ranges::count_if(cells, [&](auto& c) { return keys_.contains(NameKey(c)); });
-  }
-
-  // The row's cells, if they can be lined up with the columns.
-  std::optional<Cells> AsHeader(const SampleRow& row, bool surely_names) const {
-    Cells cells = row.cells;
-    // numpy does not join a header with the table's delimiter.
-    for (const char other : {',', ' '}) {
-      if (row.comment && cells.size() == 1 && sample_.width > 1) cells = SplitLine(cells[0], other);
-    }
-    while (cells.size() > sample_.width && cells.back().empty()) cells.pop_back();
-    if (cells.size() + 1 == sample_.width && surely_names) {
-      if (rows_.back().cells.size() == sample_.width && rows_.back().cells.back().empty()) {
-        cells.emplace_back();
-      } else if (sample_.separator == '\t' || sample_.separator == ' ') {
-        cells.emplace(cells.begin());  // R leaves out the name of its row names.
+  // The first line with all the names, above any step. If separators differ on that, one under
+  // which a step follows wins.
+  std::optional<Start> ByNames() const {
+    std::optional<Start> found;
+    for (const Cut& cut : cuts_) {
+      const bool from_r = cut.syntax.separator == '\t' || cut.syntax.separator == ' ';
+      for (size_t row = 0; row < std::min(cut.rows.size(), kMaxTitles) && !names_.empty(); ++row) {
+        const Cells header =
+            cut.AsHeader(row, from_r || cut.rows[row].text.starts_with('"')).value_or(Cells());
+        const auto matches = reading::MatchNames(names_, header);
+        if (!matches.ok() || std::ranges::count(*matches, reading::kNoColumn) == 0) {
+          if (IsStep(cut, row + 1)) return Start{&cut, row + 1, header};
+          if (!found) found = Start{&cut, row + 1, header};
+          break;
+        }
+        if (IsStep(cut, row)) break;
       }
     }
-    return cells.size() == sample_.width ? std::optional(cells) : std::nullopt;
+    return found;
   }
 
-  std::optional<Start> FindByNames() const {
-    std::optional<Start> best;
-    size_t most = 0;
-    for (size_t row = 0; row < rows_.size() && !keys_.empty(); ++row) {
-      const std::optional<Cells> names = AsHeader(rows_[row], true);
-      const size_t count = names ? CountNames(*names) : 0;
-      // A title may repeat a name, but among symbols a second mention is data.
-      if (count > most || (count == most && count > 0 && clues_.symbols == nullptr)) {
-        best = Start{NextRow(row + 1), *names};
-        most = count;
-      } else if (IsData(rows_[row]) &&
-                 (best || clues_.symbols != nullptr || StartsLikeNumber(rows_[row].text))) {
-        break;  // Only lines such as "Subject,12" may hold a number above the header.
-      }
+  // Lines without values are titles, and the last of them is the header.
+  absl::StatusOr<Start> ByValues(const Cut& cut) const {
+    const bool said = setup_.options.header == Header::kPresent;
+    if (cut.first == cut.rows.size())
+      return said && cut.first > 0 && cut.IsFull(0) ? Doubt(cut, 0) : Start{&cut, 0};
+    size_t end = cut.first;
+    while (end > 0 && cut.Filled(end - 1) == 0) --end;
+    if (end == 0) return JudgeFirstRow(cut, 0);
+    const size_t last = end - 1;
+    const Row& row = cut.rows[last];
+    const bool row_names =
+        row.text.starts_with('"') ||
+        (cut.syntax.separator == '\t' && cut.AllBelow(last, 0, std::not_fn(reading::IsNumber)));
+    const std::optional<Cells> header = cut.AsHeader(last, row_names && !values_.open());
+    if (!header && (values_.KnowsAny(row.cells) || reading::HoldsNames(row.cells, names_) ||
+                    (values_.open() && row.text.find(' ') == row.text.npos))) {
+      return AtLine(row.line,
+                    fmt::format("{} has {} cell(s), but the rows below have {}; if it is only a "
+                                "title, pass --skip-lines {}",
+                                Quoted(row.text), row.cells.size(), cut.width, row.last_line));
     }
-    return best;
-  }
+    const Cells& step = cut.rows[cut.first].cells;
+    const bool above_dates = cut.IsFull(last) && cut.AnyCell(last, [&](size_t i, auto& cell) {
+      return !cell.empty() && reading::IsDate(step[i]);
+    });
+    // A spreadsheet pads a title with empty cells.
+    const bool padded = cut.Filled(last) == 1 && row.text.ends_with(cut.syntax.separator) &&
+                        !above_dates && !step.back().empty();
+    if (!header || padded) return JudgeFirstRow(cut, cut.first);
 
-  // NumPy writes its header as a comment right above the data. Any other comment is prose.
-  std::optional<Cells> HeaderInComment(size_t data) const {
-    if (data == 0 || data == rows_.size() || !IsData(rows_[data])) return std::nullopt;
-    std::optional<Cells> cells = AsHeader(rows_[data - 1], false);
-    if (!cells) return std::nullopt;
-    std::set<std::string> states;
-    for (const std::string& state : clues_.states) states.insert(NameKey(state));
-    const auto is_state = [&](const std::string& cell) { return states.contains(NameKey(cell)); };
-    const auto is_name_with_unit = [&](const std::string& cell) {
-      return std::ranges::any_of(keys_,
-                                 [key = NameKey(cell)](auto& k) { return key.starts_with(k); });
+    // A title has fewer cells than a header, or in a single column more words.
+    const auto bulk = [&](size_t i) {
+      return cut.width > 1 ? static_cast<int64_t>(cut.Filled(i))
+                           : -std::ranges::count(cut.rows[i].text, ' ');
     };
-    const bool header = std::ranges::any_of(*cells, is_state) ||
-                        (cells->size() > 1 && std::ranges::all_of(*cells, is_name_with_unit)) ||
-                        (clues_.options.header == Header::kPresent &&
-                         JudgeFirstRow(sample_, clues_, source_) == FirstRow::kData);
-    return header ? cells : std::nullopt;
-  }
-
-  // There is text above the first data row, but no name that we know.
-  absl::StatusOr<Start> FindAbove(size_t data) const {
-    size_t above = data - 1;
-    while (above > 0 && (rows_[above].comment || IsEmpty(rows_[above]))) --above;
-    const SampleRow& row = rows_[above];
-    const std::optional<Cells> names = AsHeader(row, row.text.starts_with('"'));
-    if (!names) {
-      const std::string key = NameKey(row.text);
-      const auto mentions = [&](const std::string& name) { return key.find(name) != key.npos; };
-      if (CountNames(row.cells) > 0 || (keys_.size() > 1 && std::ranges::all_of(keys_, mentions))) {
-        return Refuse(above, fmt::format("this header has {} cells, but the rows have {}",
-                                         row.cells.size(), sample_.width));
-      }
-      return Start{.data = data, .header = {}};
+    if (last > 0 && cut.IsFull(last - 1) && cut.Filled(last - 1) > 0 &&
+        cut.rows[last - 1].last_line + 1 == row.line && !above_dates &&
+        bulk(last - 1) >= bulk(last)) {
+      return AtLine(
+          row.line,
+          fmt::format("{} is not a step, and the line above could be the header too; pass "
+                      "--skip-lines {} if this line belongs to the header, or list its words in "
+                      "--missing-values if it is a step with nothing observed",
+                      Quoted(row.text), row.line - 1));
     }
-    if (clues_.symbols != nullptr && !row.comment &&
-        !IsHeaderOfSymbols(*names, rows_[data].cells, *clues_.symbols)) {
-      return RefuseUnknownSymbol(above, *names, rows_[data].cells);
-    }
-    if (above > 0 && !rows_[above - 1].comment && rows_[above - 1].end_line == row.line &&
-        rows_[above - 1].cells.size() == sample_.width && !IsTitle(rows_[above - 1], row)) {
-      return Refuse(above, fmt::format("{} is not data, and the line above it could be the header "
-                                       "too; pass --skip-lines if that one is a title",
-                                       Quoted(row.text)));
-    }
-    return Start{NextRow(above + 1), *names};
-  }
-
-  absl::Status RefuseUnknownSymbol(size_t row, const Cells& cells, const Cells& below) const {
+    if (said || AreHeadings(*header, step)) return Start{&cut, end, *header};
     const size_t column =
-        std::ranges::find_if(below, [&](auto& c) { return IsValue(c); }) - below.begin();
-    return Refuse(row, clues_.symbols->Explain(cells[std::min(column, cells.size() - 1)]) +
-                           ". If this line is a header, pass --header yes");
+        std::ranges::find_if(step, [&](auto& cell) { return values_.Knows(cell); }) - step.begin();
+    return AtLine(row.line, values_.Explain((*header)[column % cut.width]) +
+                                ". If this line is a header, pass --header yes");
   }
 
-  static bool IsEmpty(const SampleRow& row) {
-    return std::ranges::all_of(row.cells, &std::string::empty);
-  }
-
-  bool IsTitle(const SampleRow& row, const SampleRow& header) const {
-    if (IsEmpty(row) || row.text.starts_with("sep=")) return true;
-    if (sample_.width == 1) {
-      return std::ranges::count(row.text, ' ') > std::ranges::count(header.text, ' ');
+  // Whether cells without a value are surely no step with a slip in it, such as "12o" or "wlak".
+  bool AreHeadings(const Cells& cells, const Cells& step) const {
+    const reading::Vocabulary* symbols = setup_.wanted.symbols;
+    bool any = false;
+    for (size_t i = 0; i < cells.size(); ++i) {
+      const std::string& cell = cells[i];
+      if (cell.empty()) continue;
+      const bool name =
+          !absl::ascii_isdigit(cell[0]) && reading::HasLetter(cell) &&
+          (cells.size() > 1 || std::ranges::none_of(SplitLine(cell, {' '}), reading::IsNumber));
+      if (!name && HasDigit(step[i])) return false;
+      // "coin" above "H" and "T", but not "HT".
+      const bool above_letter = symbols != nullptr && symbols->is_alphabet() && cell.size() > 2 &&
+                                values_.Knows(step[i]) && !std::ranges::all_of(cell, [&](char c) {
+                                  return values_.Knows({&c, 1});
+                                });
+      any |=
+          name && (symbols == nullptr || HasDigit(step[i]) || above_letter || IsUsualHeading(cell));
     }
-    return std::ranges::count(row.cells, "") > std::ranges::count(header.cells, "");
+    return any;
   }
 
-  const TableSample& sample_;
-  const std::vector<SampleRow>& rows_;
-  const TableClues& clues_;
-  const Source& source_;
-  std::set<std::string> keys_;
+  // Whether the first row is 0, 1, 2 as pandas names columns, or other whole numbers, such as
+  // years, in columns that have none.
+  bool MayNumberTheColumns(const Cut& cut) const {
+    const bool saved = setup_.source.has_table_extension();
+    const bool spaced = cut.width == 1 || cut.syntax.separator == ' ';
+    const bool in_order =
+        !cut.AnyCell(cut.first, [](size_t i, auto& cell) { return cell != std::to_string(i); });
+    if (in_order && (saved || (!spaced && cut.width > 3))) return true;
+    std::set<std::string> numbers;
+    const bool like_a_step = cut.AnyCell(cut.first, [&](size_t i, const std::string& cell) {
+      if (!ParseIndex(cell)) return !reading::IsWord(cell) || values_.Knows(cell);
+      const auto unlike = [&](auto& below) {
+        return saved || !spaced ? !ParseIndex(below)
+                                : setup_.wanted.symbols != nullptr && reading::IsWord(below);
+      };
+      return !numbers.insert(cell).second || !cut.AllBelow(cut.first, i, unlike);
+    });
+    return !like_a_step && !numbers.empty();
+  }
+
+  // With an `unknown_symbol` any header is also a row of words. It is surely a step only if it is
+  // like the rows below: with a cell that comes again, as a tag does, or a word that the model has.
+  bool MayBeHeaderOfWords(const Cut& cut) const {
+    const auto has_lower = [](const std::string& cell) {
+      return std::ranges::any_of(cell, absl::ascii_islower);
+    };
+    const auto is_heading = [&](size_t i, const std::string& cell) {
+      return IsUsualHeading(cell) ||
+             (i > 0 && has_lower(cell) && cut.AllBelow(cut.first, i, std::not_fn(has_lower)));
+    };
+    const auto is_like_below = [&](size_t i, const std::string& cell) {
+      return values_.Knows(cell) || (cut.width > 1 && reading::IsNumber(cell)) ||
+             (!cell.empty() &&
+              !cut.AllBelow(cut.first, i, [&](auto& below) { return below != cell; }));
+    };
+    return setup_.source.extension() == ".csv" || cut.AnyCell(cut.first, is_heading) ||
+           !cut.AnyCell(cut.first, is_like_below);
+  }
+
+  // No header stands above the first row with a value. If that is a step, the table has none and
+  // starts at the row `start`.
+  absl::StatusOr<Start> JudgeFirstRow(const Cut& cut, size_t start) const {
+    const Row& top = cut.rows[cut.first];
+    const bool said = setup_.options.header == Header::kPresent;
+    // pandas gives its index no heading.
+    const bool indexed =
+        cut.width > setup_.wanted.count && !cut.AnyCell(cut.first, [](size_t i, auto& cell) {
+          return cell != (i == 0 ? "" : std::to_string(i - 1));
+        });
+    if (indexed || (values_.open() && std::ranges::count_if(top.cells, IsUsualHeading) > 1))
+      return Start{&cut, cut.first + 1, top.cells};
+    if (MayNumberTheColumns(cut) || HasWordAboveNumbers(cut, cut.first) ||
+        (values_.open() && MayBeHeaderOfWords(cut)))
+      return Doubt(cut, cut.first);
+    // NumPy writes its header as a comment, and not with the table's separator.
+    const int64_t above = top.line - setup_.source.lines_read() - 2;
+    for (const char separator : {cut.syntax.separator, ',', ' '}) {
+      if (above < 0 || !lines_[above].starts_with('#') || setup_.wanted.symbols != nullptr) break;
+      const Cells header =
+          SplitLine(lines_[above].substr(1), {separator == kNoSeparator ? ' ' : separator});
+      const bool named =
+          reading::HoldsNames(header, names_) || reading::HoldsNames(header, setup_.wanted.names);
+      if (header.size() == cut.width && (said || named) &&
+          (cut.width > 1 || header[0].find(' ') == std::string::npos))
+        return Start{&cut, cut.first, header};
+    }
+    return said ? Doubt(cut, cut.first) : Start{&cut, start};
+  }
+
+  absl::StatusOr<Start> Doubt(const Cut& cut, size_t index) const {
+    const Row& row = cut.rows[index];
+    if (setup_.options.header == Header::kPresent) return Start{&cut, index + 1, row.cells};
+    // --header no would make steps of the titles too.
+    const std::string titles = index > 0 ? fmt::format("--skip-lines {} ", row.line - 1) : "";
+    return AtLine(row.line,
+                  fmt::format("{} could be a header or data; pass --header yes or {}--header no",
+                              Quoted(row.text), titles));
+  }
+
+  const ReaderSetup& setup_;
+  const std::span<const std::string_view> lines_;
+  const CellReader values_;
+  const std::vector<Cut> cuts_;
+  const Cut& best_;
+  // What the header must have, and whether a flag asks for some of it.
+  Cells names_;
+  bool by_flags_ = false;
 };
 
 }  // namespace
 
-std::string ColumnName(const TableHead& head, size_t column) {
-  const bool named = !head.header.empty() && !head.header[column].empty();
-  return named ? head.header[column] : fmt::format("column {}", column + 1);
-}
-
-std::string DescribeColumns(const TableHead& head) {
-  if (!head.header.empty()) return "the file's columns are " + QuotedList(head.header);
-  return fmt::format("the file has {} column{} and no header", head.width,
-                     head.width == 1 ? "" : "s");
-}
-
-absl::StatusOr<TableHead> ReadTableHead(Source& source, const TableClues& clues) {
+absl::StatusOr<TableHead> ReadTableHead(const ReaderSetup& setup) {
+  Source& source = setup.source;
   for (size_t wanted = 1;;) {
     const std::vector<std::string_view> lines = source.Sample(wanted, Source::kMaxLineBytes);
     VITERBI_RETURN_IF_ERROR(source.status());
-    const TableSample sample = SampleTable(lines, clues);
-    const bool no_more = lines.size() < wanted || source.ended();
-    VITERBI_ASSIGN_OR_RETURN(Start start, StartFinder(sample, clues, source).Find());
-    // A live feed of symbols must not wait for a good one in order to refuse a bad one.
-    const int64_t max_titles = clues.symbols != nullptr && sample.width == 1 ? 3 : 50;
-    if (start.data == sample.rows.size() && !no_more && lines.size() < kMaxHeadLines &&
-        std::ranges::count(sample.rows, false, &SampleRow::comment) < max_titles) {
+    const HeadFinder finder(setup, lines);
+    absl::StatusOr<Start> start = finder.Find();
+    if (lines.size() >= wanted && lines.size() < kMaxHeadLines && !finder.IsEnough(start)) {
       wanted = lines.size() + 1;
       continue;
     }
-    if (start.data == sample.rows.size() && start.header.empty()) {
-      // No row is sure to be data. If the first is not, reading it says why.
-      start.data = std::ranges::find(sample.rows, false, &SampleRow::comment) - sample.rows.begin();
+    VITERBI_RETURN_IF_ERROR(start.status());
+    const Cut& cut = *start->cut;
+    TableHead head = {cut.syntax, cut.width, std::move(start->header)};
+    const auto touch = [](const Row& a, const Row& b) { return a.last_line + 1 == b.line; };
+    head.double_spaced =
+        cut.rows.size() > 2 && std::ranges::adjacent_find(cut.rows, touch) == cut.rows.end();
+    for (size_t row = start->row; row < cut.rows.size(); ++row) {
+      if (cut.IsFull(row)) head.rows.push_back({cut.rows[row].line, 0, cut.rows[row].cells});
     }
-
-    TableHead head;
-    head.separator = sample.separator;
-    head.width = sample.width;
-    head.header = std::move(start.header);
-    head.double_spaced = IsDoubleSpaced(sample.rows);
-    if (start.data > 1) head.title = sample.rows[0].cells;
-    for (const SampleRow& row : std::span(sample.rows).subspan(start.data)) {
-      if (!row.comment && row.cells.size() == sample.width) head.rows.push_back(row.cells);
-    }
-    const size_t above = start.data > 0 ? sample.rows[start.data - 1].end_line : 0;
-    std::string_view line;
-    for (size_t i = 0; i < above; ++i) source.NextLine(line, /*may_stall=*/false);
+    if (start->row > 0) source.SkipTo(cut.rows[start->row - 1].last_line);
     return head;
   }
 }

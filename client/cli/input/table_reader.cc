@@ -1,19 +1,20 @@
-#include <fmt/core.h>
+// Reads a table's rows, a step from each.
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <deque>
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
-#include "absl/strings/match.h"
 #include "client/cli/input/cell_reader.h"
-#include "client/cli/input/columns.h"
-#include "client/cli/input/formats.h"
-#include "client/cli/input/row_splitter.h"
-#include "client/cli/input/table_sample.h"
+#include "client/cli/input/row_order.h"
+#include "client/cli/input/table.h"
 #include "client/cli/input/values.h"
-#include "client/cli/text.h"
+#include "common/reading/cells.h"
 #include "common/status_macros.h"
+#include "common/text.h"
 
 namespace viterbi::cli {
 namespace {
@@ -22,34 +23,32 @@ constexpr size_t kMaxQuotedBytes = 1 << 20;
 
 class TableReader final : public Reader {
  public:
-  TableReader(ReaderSetup setup, TableHead head, ColumnRoles roles)
+  TableReader(ReaderSetup setup, TableHead head, ColumnRoles roles,
+              std::unique_ptr<Dialect> dialect)
       : source_(setup.source),
+        options_(std::move(setup.options)),
         head_(std::move(head)),
         roles_(std::move(roles)),
-        blank_ends_sequence_(setup.options.split == Split::kBlankLines),
-        blank_is_missing_(setup.options.blank_lines == BlankLines::kMissing),
-        splitter_(head_.separator, setup.symbols.has_value()),
-        values_(std::move(setup.symbols), setup.options, head_.separator) {
+        dialect_(std::move(dialect)),
+        row_(head_.syntax),
+        values_(setup.wanted.symbols, options_,
+                head_.width == 1 && source_.extension() == ".tsv" ? '\t' : head_.syntax.separator),
+        order_(head_, roles_, options_.any_order || dialect_) {
     layout_ = std::move(setup.layout);
-    layout_.many_sequences = roles_.sequence || blank_ends_sequence_;
-    // ChromHMM's files begin with the cell type and the chromosome.
-    if (head_.title.size() == 2 && head_.title[1].starts_with("chr"))
-      layout_.title = head_.title[1];
-    for (const std::vector<std::string>& row : head_.rows) {
-      for (const size_t column : roles_.observed) values_.Learn(row[column]);
+    layout_.many_sequences |= roles_.sequence || options_.split == Split::kBlankLines;
+    std::vector<bool> observed(head_.width);
+    for (const size_t column : roles_.observed) {
+      observed[column] = true;
+      for (const Row& row : head_.rows) values_.Learn(row.cells[column]);
     }
-    observed_.resize(head_.width);
-    for (const size_t column : roles_.observed) observed_[column] = true;
-    for (size_t column = 0; column < head_.width; ++column) {
-      const auto filled = [&](const auto& row) { return !row.empty() && !row[column].empty(); };
-      if (observed_[column]) continue;
-      if (filled(head_.header) || std::ranges::any_of(head_.rows, filled)) other_columns_ = true;
+    for (size_t i = 0; i < head_.width; ++i) {
+      const auto filled = [&](const Row& row) { return !row.cells[i].empty(); };
+      const bool used = (!head_.header.empty() && !head_.header[i].empty()) ||
+                        std::ranges::any_of(head_.rows, filled) || i == roles_.sequence ||
+                        i == roles_.constraint || std::ranges::count(roles_.carried, i) > 0;
+      other_columns_ |= used && !observed[i];
+      if (used || observed[i]) least_width_ = i + 1;
     }
-    may_have_totals_ = values_.symbols() == nullptr && !observed_[0];
-    first_line_ = source_.lines_read() + 1;
-    blank_doubt_ = DoubtAboutBlankLines(setup.options);
-    spaces_may_be_cells_ = head_.separator == ' ' && !other_columns_ && !blank_ends_sequence_ &&
-                           setup.options.blank_lines == BlankLines::kAuto;
   }
 
   absl::StatusOr<bool> Next(int64_t max_steps, Block& block) override {
@@ -61,7 +60,7 @@ class TableReader final : public Reader {
       if (!have_row_) continue;
       if (!open_) {
         VITERBI_RETURN_IF_ERROR(OpenSequence());
-      } else if (roles_.sequence && splitter_.cells()[*roles_.sequence] != sequence_) {
+      } else if (roles_.sequence && row_[*roles_.sequence] != sequence_) {
         block.ends_sequence = true;
         break;
       }
@@ -71,6 +70,7 @@ class TableReader final : public Reader {
         AddEmptyRow(block);
       }
     }
+    if (finished_) VITERBI_RETURN_IF_ERROR(order_.Finish());
     if (finished_ && !open_ && layout_.many_sequences) return false;
     block.ends_sequence |= finished_;
     open_ &= !block.ends_sequence;
@@ -95,29 +95,7 @@ class TableReader final : public Reader {
   }
 
  private:
-  // Why a blank line between this table's rows cannot just be skipped; empty if it can.
-  std::string_view DoubtAboutBlankLines(const InputOptions& options) const {
-    // Lengths that add up show that no step was lost.
-    if (options.blank_lines != BlankLines::kAuto || !options.lengths_file.empty()) return "";
-    if (values_.symbols() != nullptr && values_.symbols()->has_unknown() &&
-        options.split == Split::kAuto) {
-      return "this blank line could end a sentence; pass --split blank-lines, or --blank-lines "
-             "skip";
-    }
-    // Spreadsheets and `cut` write a lone column's empty cell so.
-    if (head_.width == 1) {
-      return "in a table of one column, this blank line could be an empty cell; pass --blank-lines "
-             "missing or --blank-lines skip, or --split blank-lines if it ends a sequence";
-    }
-    return "";
-  }
-
-  // Above a table that is typed, a blank line is only that. A spreadsheet writes none by itself.
-  bool MayStartWithEmptyCell() const {
-    return head_.width == 1 && (!head_.header.empty() || source_.extension() == ".csv");
-  }
-
-  // Reads a line. Sets `have_row_` if it is data; otherwise may mark `block` or finish.
+  // Reads a line. Sets `have_row_` if it is a step; otherwise may mark `block` or finish.
   absl::Status ReadRow(Block& block) {
     std::string_view line;
     const Source::Got got = source_.NextLine(line, /*may_stall=*/block.steps > 0);
@@ -126,8 +104,15 @@ class TableReader final : public Reader {
       return source_.status();
     }
     line_ = source_.lines_read();
-    if (line.starts_with('#') && IsComment(line)) return absl::OkStatus();
-    for (size_t bytes = 0; !splitter_.Split(line);) {
+    if (dialect_) {
+      const absl::StatusOr<Dialect::Line> kind = dialect_->Judge(line);
+      if (!kind.ok()) return AtLine(line_, MessageOf(kind.status()));
+      if (*kind == Dialect::Line::kNewSequence) block.ends_sequence = open_;
+      if (*kind != Dialect::Line::kRow) return absl::OkStatus();
+    } else if (line.starts_with('#') && values_.IsComment(line, head_.syntax, head_.width)) {
+      return absl::OkStatus();
+    }
+    for (size_t bytes = 0; !row_.Split(line);) {
       bytes += line.size() + 1;
       if (bytes > kMaxQuotedBytes) return AtLine(line_, "a quote is not closed within 1 MiB");
       if (source_.NextLine(line, false) == Source::Got::kEnd) {
@@ -135,74 +120,76 @@ class TableReader final : public Reader {
         return AtLine(line_, "a quote is never closed");
       }
     }
-    const std::span<const std::string_view> cells = splitter_.cells();
-    if (std::ranges::all_of(cells, &std::string_view::empty)) {
-      // pandas writes a step with nothing observed as bare separators, and spreadsheets write blank
-      // rows so. It is a step if no other column could have been filled, and if data follows.
-      const bool empty_cells = cells.size() == head_.width && !other_columns_ &&
-                               (head_.width > 1 || !Trimmed(line).empty());
-      const bool bare_spaces =
-          spaces_may_be_cells_ && line.size() + 1 == head_.width && !line.empty();
-      if (bare_spaces && first_bare_spaces_ == 0) first_bare_spaces_ = line_;
-      if (empty_cells || bare_spaces || (blank_is_missing_ && !layout_.many_sequences)) {
-        empty_rows_.push_back(line_);
-      } else if (blank_ends_sequence_) {
-        block.ends_sequence = open_;
-      } else if (!roles_.sequence && (open_ || MayStartWithEmptyCell())) {
-        if (blank_lines_++ == 0) first_blank_line_ = line_;
-      }
+    size_t filled = row_.size();
+    while (filled > 0 && row_[filled - 1].empty()) --filled;
+    if (filled == 0) {
+      TakeBlank(line, block);
       return absl::OkStatus();
     }
-    if (roles_.observed.empty())
-      return AtLine(line_, "the table starts too late; see --skip-lines");
-    if (first_bare_spaces_ != 0) {
-      return AtLine(first_bare_spaces_,
-                    "this line of spaces could be a step with nothing observed; pass --blank-lines "
-                    "missing or --blank-lines skip");
-    }
-    if (blank_lines_ > (head_.double_spaced ? 1 : 0) && !blank_doubt_.empty()) {
-      return AtLine(first_blank_line_, blank_doubt_);
-    }
+    if (!doubt_.ok()) return doubt_;
     inner_blank_lines_ += std::exchange(blank_lines_, 0);
     have_row_ = true;
-    return cells.size() == head_.width ? absl::OkStatus() : CheckOddWidth(line);
-  }
-
-  bool IsComment(std::string_view line) const {
-    // So a spreadsheet shows a number that is too wide for its column.
-    if (head_.width == 1 && line.size() > 1 && line.find_first_not_of('#') == line.npos) {
-      return false;
-    }
-    return MayBeComment(line, values_.symbols()) &&
-           (line.starts_with("# ") || head_.width == 1 ||
-            SplitLine(line, head_.separator).size() != head_.width);
-  }
-
-  // A stray separator at the end of a row is harmless.
-  absl::Status CheckOddWidth(std::string_view line) const {
-    const std::span<const std::string_view> cells = splitter_.cells();
-    const size_t last = head_.width - 1;
-    const bool last_unused = !observed_[last] && last != roles_.sequence &&
-                             last != roles_.constraint &&
-                             std::ranges::count(roles_.carried, last) == 0 &&
-                             (head_.header.empty() || head_.header[last].empty()) &&
-                             (head_.rows.empty() || head_.rows[0][last].empty());
-    if (cells.size() > head_.width
-            ? std::ranges::all_of(cells.subspan(head_.width), &std::string_view::empty)
-            : cells.size() == last && last_unused) {
-      return absl::OkStatus();
-    }
+    // A separator too many or too few at the end of a row is harmless.
+    if (filled <= head_.width && row_.size() >= least_width_) return absl::OkStatus();
     return AtLine(line_, fmt::format("{} has {} cell(s), but the table has {} columns",
-                                     Quoted(line), cells.size(), head_.width));
+                                     Quoted(line), row_.size(), head_.width));
+  }
+
+  // A line without a value is nothing, a missing step or the end of a sequence.
+  void TakeBlank(std::string_view line, Block& block) {
+    // pandas writes a step with nothing observed as bare separators, and spreadsheets write blank
+    // rows so. It is a step if no other column could have been filled, and if steps follow.
+    const bool empty_cells = !other_columns_ && row_.size() == head_.width &&
+                             (head_.width > 1 || !Trimmed(line).empty());
+    const bool unsaid = options_.blank_lines == BlankLines::kAuto;
+    const auto doubt = [&](const char* what) { doubt_.Update(AtLine(line_, what)); };
+    if (options_.split == Split::kBlankLines &&
+        !(empty_cells && options_.blank_lines == BlankLines::kMissing)) {
+      if (empty_cells && unsaid && head_.width > 1) {
+        doubt(
+            "this row of empty cells could be a missing step or end a sequence; pass --blank-lines "
+            "missing or --blank-lines skip");
+      } else if (empty_cells && unsaid) {
+        empty_rows_.push_back(line_);
+      } else if (open_ && !empty_rows_.empty()) {
+        doubt("a sequence ends in a row of empty cells; write NA for a missing step");
+      } else {
+        block.ends_sequence = open_;
+      }
+    } else if (empty_cells || (options_.blank_lines == BlankLines::kMissing && !roles_.sequence)) {
+      empty_rows_.push_back(line_);
+    } else if (unsaid && head_.syntax.separator == ' ' && !other_columns_ && !line.empty() &&
+               line.size() + 1 == head_.width) {
+      doubt(
+          "this line of spaces could be a step with nothing observed; pass --blank-lines missing "
+          "or --blank-lines skip");
+    } else if (!roles_.sequence &&
+               (open_ ||
+                (head_.width == 1 && (!head_.header.empty() || source_.extension() == ".csv")))) {
+      // Lengths that add up show that no step was lost.
+      if (++blank_lines_ <= (head_.double_spaced ? 1 : 0) || !unsaid ||
+          !options_.lengths_file.empty())
+        return;
+      if (values_.open() && options_.split == Split::kAuto) {
+        doubt(
+            "this blank line could end a sentence; pass --split blank-lines, or --blank-lines "
+            "skip");
+      } else if (head_.width == 1) {
+        doubt(
+            "in a table of one column, this blank line could be an empty cell; pass --blank-lines "
+            "missing or "
+            "--blank-lines skip, or --split blank-lines if it ends a sequence");
+      }
+    }
   }
 
   absl::Status OpenSequence() {
     open_ = true;
-    if (!roles_.sequence) {
-      sequence_ = std::to_string(sequence_count_++);
-      return absl::OkStatus();
-    }
-    sequence_ = splitter_.cells()[*roles_.sequence];
+    order_.StartSequence();
+    sequence_ = std::to_string(sequence_count_++);
+    if (dialect_ && !dialect_->sequence.empty()) sequence_ = std::exchange(dialect_->sequence, {});
+    if (!roles_.sequence) return absl::OkStatus();
+    sequence_ = row_[*roles_.sequence];
     if (sequence_.empty()) return AtLine(line_, "the sequence column is empty");
     if (seen_.insert(sequence_).second) return absl::OkStatus();
     return AtLine(line_, fmt::format("sequence {} comes back after another; sort the rows so that "
@@ -211,16 +198,29 @@ class TableReader final : public Reader {
   }
 
   void AddRow(Block& block) {
-    const std::span<const std::string_view> cells = splitter_.cells();
     for (const size_t column : roles_.observed) {
-      double value = 0;
-      if (!values_.Read(cells[column], value) && block.fault.ok()) block.Spoil(Explain(column));
-      numbers_.push_back(value);
+      const std::optional<double> value = values_.Read(row_[column]);
+      if (!value && block.fault.ok()) block.Spoil(Explain(column));
+      numbers_.push_back(value.value_or(kMissing));
     }
-    if (may_have_totals_ && cells[0].size() >= 3 && cells[0][0] >= 'A') CheckForTotals(block);
-    for (const size_t column : roles_.carried) block.carried.emplace_back(cells[column]);
-    if (roles_.constraint && !cells[*roles_.constraint].empty()) {
-      block.known_states.push_back({block.steps, std::string(cells[*roles_.constraint])});
+    for (const size_t column : roles_.text) {
+      if (!reading::HasDigit(row_[column]) || !reading::IsNumber(row_[column])) continue;
+      block.Spoil(AtLine(
+          line_,
+          fmt::format(
+              "{} was left out as text, but here it holds the number {}; choose with --columns",
+              head_.NameOf(column), row_[column])));
+    }
+    if (const absl::Status order = order_.Add(row_, line_); !order.ok()) block.Spoil(order);
+    for (const size_t column : roles_.carried) block.carried.emplace_back(row_[column]);
+    if (dialect_) {
+      const absl::Status place = dialect_->Locate(row_, block.carried);
+      if (!place.ok()) block.Spoil(AtLine(line_, MessageOf(place)));
+    }
+    // CoNLL-U has "_" for a field that is not given.
+    if (roles_.constraint && !row_[*roles_.constraint].empty() &&
+        !(dialect_ && row_[*roles_.constraint] == "_")) {
+      block.known_states.push_back({block.steps, std::string(row_[*roles_.constraint])});
     }
     block.MarkLine(line_);
     ++block.steps;
@@ -229,55 +229,61 @@ class TableReader final : public Reader {
 
   void AddEmptyRow(Block& block) {
     numbers_.resize(numbers_.size() + roles_.observed.size(), kMissing);
-    block.carried.resize(block.carried.size() + roles_.carried.size());
+    block.carried.resize(block.carried.size() + layout_.carried.size());
     block.MarkLine(empty_rows_.front());
     empty_rows_.pop_front();
     ++block.steps;
   }
 
-  void CheckForTotals(Block& block) const {
-    const std::string_view cell = splitter_.cells()[0];
-    for (const char* word :
-         {"total", "totals", "total:", "grand total", "sum", "average", "mean"}) {
-      if (absl::EqualsIgnoreCase({cell.data(), cell.size()}, word)) {
-        block.Spoil(AtLine(line_, Quoted(cell) + " starts a row of totals; remove it"));
-      }
-    }
-  }
-
   absl::Status Explain(size_t column) const {
-    std::string message = values_.Explain(splitter_.cells()[column]);
-    if (head_.width > 1) message = fmt::format("in {}, {}", ColumnName(head_, column), message);
-    if (head_.header.empty() && line_ == first_line_) {
-      message += ". If this line is a header, pass --header yes";
+    const std::string_view cell = row_[column];
+    const std::string place = head_.width > 1 ? fmt::format("in {}, ", head_.NameOf(column)) : "";
+    if (!head_.header.empty() && cell == head_.header[column]) {
+      return AtLine(line_, "the header comes again; give each table as a file of its own");
     }
-    return AtLine(line_, message);
+    std::string message = place + values_.Explain(cell);
+    if (dialect_ || head_.rows.empty() || line_ != head_.rows[0].line)
+      return AtLine(line_, message);
+    if (head_.header.empty())
+      return AtLine(line_, message + ". If this line is a header, pass --header yes");
+    // A header may go on, with units or a ticker.
+    const auto step = std::ranges::find_if(
+        head_.rows, [&](auto& row) { return values_.Knows(row.cells[column]); });
+    if (step == head_.rows.end() || step == head_.rows.begin() || values_.open())
+      return AtLine(line_, message);
+    for (size_t i = 0; i < head_.width; ++i) {
+      if (!reading::HasDigit(step->cells[i]) || std::ranges::count(roles_.observed, i) > 0)
+        continue;
+      if (reading::HasDigit(row_[i])) return AtLine(line_, message);
+      message = place + Quoted(cell) + " is not a value, and its row is unlike the steps";
+    }
+    std::vector<size_t> numbers = roles_.observed;
+    for (size_t& number : numbers) ++number;
+    return AtLine(line_, fmt::format("{}. If the header goes on here, pass --skip-lines {} "
+                                     "--columns {}, and give other columns by number",
+                                     message, step->line - 1, fmt::join(numbers, ",")));
   }
 
   Source& source_;
+  const InputOptions options_;
   const TableHead head_;
   const ColumnRoles roles_;
-  const bool blank_ends_sequence_;
-  const bool blank_is_missing_;
-  std::string_view blank_doubt_;
-  RowSplitter splitter_;
+  const std::unique_ptr<Dialect> dialect_;
+  Splitter row_;
   CellReader values_;
-  // By column.
-  std::vector<bool> observed_;
+  RowOrder order_;
+  // Whether some column is filled but not observed, and the cells up to the last one in use.
   bool other_columns_ = false;
-  bool may_have_totals_ = false;
-  bool spaces_may_be_cells_ = false;
-  int64_t first_line_ = 0;
+  size_t least_width_ = 0;
 
-  // The row in `splitter_` is data that no block has taken yet.
+  // Whether `row_` is a step that no block has taken yet.
   bool have_row_ = false;
   int64_t line_ = 0;
-  // The lines of the empty rows since the last data row.
+  // Since the last step: the lines of the empty rows, the blank lines, and why they cannot be read
+  // if a step follows.
   std::deque<int64_t> empty_rows_;
-  // Likewise since the last data row.
   int64_t blank_lines_ = 0;
-  int64_t first_blank_line_ = 0;
-  int64_t first_bare_spaces_ = 0;
+  absl::Status doubt_;
   int64_t inner_blank_lines_ = 0;
   std::vector<double> numbers_;
 
@@ -291,30 +297,17 @@ class TableReader final : public Reader {
 
 }  // namespace
 
+MaybeReader OpenRows(ReaderSetup setup, TableHead head, std::unique_ptr<Dialect> dialect) {
+  VITERBI_ASSIGN_OR_RETURN(ColumnRoles roles, AssignColumns(head, setup));
+  return std::make_unique<TableReader>(std::move(setup), std::move(head), std::move(roles),
+                                       std::move(dialect));
+}
+
 MaybeReader OpenTable(ReaderSetup setup) {
-  const InputOptions& options = setup.options;
-  const Symbols* symbols = setup.symbols ? &*setup.symbols : nullptr;
-  TableClues clues = {options, symbols, setup.layout.columns, setup.layout.columns.size()};
-  for (const auto& names : {options.columns, options.carry,
-                            std::vector{options.sequence_column, options.constraint_column}}) {
-    clues.names.insert(clues.names.end(), names.begin(), names.end());
-  }
-  std::erase_if(clues.names, [](const std::string& name) {
-    return name.find_first_not_of("0123456789-") == std::string::npos;
-  });
-  if (setup.model.info().emission() == "scores") {
-    clues.states.assign(setup.model.names().states().begin(), setup.model.names().states().end());
-  }
-  VITERBI_ASSIGN_OR_RETURN(TableHead head, ReadTableHead(setup.source, clues));
-  ColumnRoles roles;
-  if (head.rows.empty() && head.header.empty()) {
-    // An empty file has no columns to choose from.
-    setup.layout.carried = options.carry;
-  } else {
-    VITERBI_ASSIGN_OR_RETURN(roles,
-                             AssignColumns(head, setup.model, symbols, options, setup.layout));
-  }
-  return std::make_unique<TableReader>(std::move(setup), std::move(head), std::move(roles));
+  VITERBI_ASSIGN_OR_RETURN(TableHead head, ReadTableHead(setup));
+  if (head.rows.empty() && head.header.empty())
+    return absl::InvalidArgumentError("it has no rows, or a quote is never closed");
+  return OpenRows(std::move(setup), std::move(head), nullptr);
 }
 
 }  // namespace viterbi::cli

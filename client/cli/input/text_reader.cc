@@ -5,26 +5,27 @@
 #include <utility>
 
 #include "client/cli/input/cell_reader.h"
-#include "client/cli/input/formats.h"
+#include "client/cli/input/table.h"
 #include "client/cli/input/values.h"
-#include "client/cli/text.h"
 #include "common/status_macros.h"
+#include "common/text.h"
 
 namespace viterbi::cli {
 namespace {
 
 constexpr size_t kMaxTokenBytes = 4096;
-// A line may be of any length, so it is read in pieces. One holds a token and what ends it.
-constexpr size_t kPieceBytes = kMaxTokenBytes + 1;
+// A line may be of any length, so it is read in pieces.
+constexpr size_t kPieceBytes = 4096;
 
 // Reads files with many steps to a line.
 class LineOfStepsReader : public Reader {
  public:
-  explicit LineOfStepsReader(ReaderSetup& setup)
-      : source_(setup.source),
-        split_(setup.options.split == Split::kAuto && setup.options.lengths_file.empty()
-                   ? Split::kLines
-                   : setup.options.split) {
+  LineOfStepsReader(ReaderSetup& setup, char separator)
+      : options_(std::move(setup.options)),
+        values_(setup.wanted.symbols, options_, separator),
+        source_(setup.source),
+        split_(options_.split == Split::kAuto && options_.lengths_file.empty() ? Split::kLines
+                                                                               : options_.split) {
     layout_ = std::move(setup.layout);
     layout_.many_sequences = split_ == Split::kLines || split_ == Split::kBlankLines;
   }
@@ -37,23 +38,26 @@ class LineOfStepsReader : public Reader {
       const std::string_view piece = window.substr(0, window.find('\n'));
       const bool ends_line = piece.size() < window.size();
       const int64_t steps_before = block.steps;
-      const size_t used = ReadPiece(piece, ends_line, max_steps, block);
+      VITERBI_ASSIGN_OR_RETURN(const size_t used, ReadPiece(piece, ends_line, max_steps, block));
       source_.Consume(used);
       if (block.steps > steps_before) open_ = line_has_steps_ = true;
-      if (ends_line && used == piece.size()) {
-        EndLine(block);
-      } else if (used == 0 && window.size() == kPieceBytes) {
-        return AtLine(line(), fmt::format("a token is longer than {} bytes", kMaxTokenBytes));
-      } else if (used == 0) {
+      if (used > piece.size()) {
+        source_.CountLine();
+        const bool blank = !std::exchange(line_has_steps_, false);
+        open_ |= !name_.empty();
+        block.ends_sequence =
+            open_ && (split_ == Split::kLines || (split_ == Split::kBlankLines && blank));
+      } else if (used == 0 && block.steps == steps_before) {
         if (block.steps > 0 && source_.Stalled()) break;
         block.ends_sequence = finished_ = !source_.Fill();
         VITERBI_RETURN_IF_ERROR(source_.status());
       }
     }
     if (finished_ && !open_ && layout_.many_sequences) return false;
-    block.sequence = std::to_string(sequence_);
+    block.sequence = name_.empty() ? std::to_string(sequence_) : name_;
     if (block.ends_sequence) {
       open_ = false;
+      name_.clear();
       ++sequence_;
     }
     SetValues(numbers_, block.values);
@@ -61,28 +65,26 @@ class LineOfStepsReader : public Reader {
   }
 
  protected:
-  // Adds steps from the start of `piece` while they are whole and the block has room. Returns the
-  // bytes that it used.
-  virtual size_t ReadPiece(std::string_view piece, bool ends_line, int64_t max_steps,
-                           Block& block) = 0;
+  // Adds steps while the block has room, and returns the bytes of `piece` that it used. If the
+  // line ends after the piece and all its steps are added, that is one more than its size.
+  virtual absl::StatusOr<size_t> ReadPiece(std::string_view piece, bool ends_line,
+                                           int64_t max_steps, Block& block) = 0;
 
-  void Add(double value, std::string_view text, Block& block) {
-    numbers_.push_back(value);
+  void Add(std::optional<double> value, std::string_view text, Block& block) {
+    if (!value && block.fault.ok()) block.Spoil(AtLine(line(), values_.Explain(text)));
+    numbers_.push_back(value.value_or(kMissing));
     if (!layout_.carried.empty()) block.carried.emplace_back(text);
     ++block.steps;
   }
 
   int64_t line() const { return source_.lines_read() + 1; }
 
- private:
-  void EndLine(Block& block) {
-    source_.Consume(1);
-    source_.CountLine();
-    block.ends_sequence =
-        open_ && (split_ == Split::kLines || (split_ == Split::kBlankLines && !line_has_steps_));
-    line_has_steps_ = false;
-  }
+  const InputOptions options_;
+  CellReader values_;
+  // The sequence's, if its line gives one.
+  std::string name_;
 
+ private:
   Source& source_;
   const Split split_;
   std::vector<double> numbers_;
@@ -94,18 +96,18 @@ class LineOfStepsReader : public Reader {
 
 class CharacterReader final : public LineOfStepsReader {
  public:
-  CharacterReader(ReaderSetup& setup, Symbols symbols)
-      : LineOfStepsReader(setup), symbols_(std::move(symbols)) {
+  explicit CharacterReader(ReaderSetup& setup)
+      : LineOfStepsReader(setup, ' '), symbols_(*setup.wanted.symbols) {
     for (size_t code = 0; code < ascii_.size(); ++code) {
-      const char letter = static_cast<char>(code);
-      const bool space = letter == ' ' || letter == '\t';
-      ascii_[code] = space ? symbols_.FindName({&letter, 1}) : symbols_.ReadCharacter({&letter, 1});
+      const std::string letter(1, static_cast<char>(code));
+      if (!Trimmed(letter).empty() || values_.Knows(letter))
+        ascii_[code] = values_.ReadCharacter(letter);
     }
   }
 
  private:
-  size_t ReadPiece(std::string_view piece, bool ends_line, int64_t max_steps,
-                   Block& block) override {
+  absl::StatusOr<size_t> ReadPiece(std::string_view piece, bool ends_line, int64_t max_steps,
+                                   Block& block) override {
     size_t at = 0;
     while (at < piece.size() && block.steps < max_steps) {
       const std::string_view rest = piece.substr(at);
@@ -113,82 +115,103 @@ class CharacterReader final : public LineOfStepsReader {
       const bool plain = byte < ascii_.size() && AccentSize(rest.substr(1)) == 0;
       // A code point, or a letter's accents, may go on in the next piece.
       if (!ends_line && rest.size() < 16 && (!plain || piece.size() == kPieceBytes)) break;
-      std::string_view character = rest.substr(0, plain ? 1 : std::max(CodePointSize(rest), 1));
-      std::optional<double> value = plain ? ascii_[byte] : ReadAccented(rest, character);
+      const std::string_view character = rest.substr(0, plain ? 1 : symbols_.CharacterSize(rest));
       at += character.size();
-      if (!value && (byte == ' ' || byte == '\t')) continue;
-      if (!value && block.fault.ok()) block.Spoil(AtLine(line(), symbols_.Explain(character)));
-      Add(value.value_or(kMissing), character, block);
+      const std::optional<double> value = byte < ascii_.size() && character.size() == 1
+                                              ? ascii_[byte]
+                                              : values_.ReadCharacter(character);
+      // A space is a step only if the model has it.
+      if (value || (byte != ' ' && byte != '\t')) Add(value, character, block);
     }
-    return at;
+    return ends_line && at == piece.size() ? at + 1 : at;
   }
 
-  // macOS stores "é" as "e" and an accent. Extends `character` over them if they make one symbol.
-  std::optional<double> ReadAccented(std::string_view rest, std::string_view& character) const {
-    size_t size = character.size();
-    while (const int accent = AccentSize(rest.substr(size))) size += accent;
-    if (size > character.size()) {
-      if (const auto value = symbols_.FindName(Composed(rest.substr(0, size)))) {
-        character = rest.substr(0, size);
-        return value;
-      }
-    }
-    return symbols_.ReadCharacter(character);
-  }
-
-  const Symbols symbols_;
+  const reading::Vocabulary& symbols_;
   std::array<std::optional<double>, 128> ascii_;
 };
 
 class TokenReader final : public LineOfStepsReader {
  public:
-  TokenReader(ReaderSetup& setup, char separator)
-      : LineOfStepsReader(setup),
-        separator_(separator),
-        values_(std::move(setup.symbols), setup.options, separator) {}
+  TokenReader(ReaderSetup& setup, LineHead head)
+      : LineOfStepsReader(setup, head.syntax.separator),
+        head_(std::move(head)),
+        cells_(head_.syntax) {}
 
  private:
-  size_t ReadPiece(std::string_view piece, bool ends_line, int64_t max_steps,
-                   Block& block) override {
-    const bool spaces = separator_ == ' ';
-    size_t at = 0;
-    while (at < piece.size() && block.steps < max_steps) {
-      size_t end = at;
-      while (end < piece.size() && piece[end] != separator_ && !(spaces && piece[end] == '\t'))
-        ++end;
-      const bool last = end == piece.size();
-      if (last && !ends_line) break;
-      const std::string_view token = Trimmed(piece.substr(at, end - at));
-      at = last ? end : end + 1;
-      if (token.empty() && (spaces || last)) continue;
-      double value = 0;
-      if (!values_.Read(token, value) && block.fault.ok()) {
-        block.Spoil(AtLine(line(), values_.Explain(token)));
-      }
-      Add(value, token, block);
+  absl::StatusOr<size_t> ReadPiece(std::string_view piece, bool ends_line, int64_t max_steps,
+                                   Block& block) override {
+    size_t used = 0;
+    if (taken_ == cells_.size() && !row_ended_) {
+      column_ += std::exchange(taken_, 0);
+      cells_.Clear();
     }
-    return at;
+    // A block needs its sequence's name, so nothing is added before the id has come.
+    const auto lacks_id = [&] { return head_.id && column_ + cells_.size() <= *head_.id; };
+    if (!row_ended_ && (cells_.size() == 0 || lacks_id())) {
+      const size_t before = cells_.size();
+      cells_.Feed(piece);
+      used = piece.size();
+      row_ended_ = ends_line && cells_.Feed("\n");
+      if (ends_line && !row_ended_) return AtLine(line(), "a quote is not closed on its line");
+      token_bytes_ = cells_.size() > before || row_ended_ ? 0 : token_bytes_ + used;
+      if (token_bytes_ > kMaxTokenBytes) return TooLong();
+    }
+    if (lacks_id() && !row_ended_) return used;
+    if (!lacks_id() && head_.id >= column_) name_ = cells_[*head_.id - column_];
+    for (; taken_ < cells_.size(); ++taken_) {
+      const std::string_view cell = cells_[taken_];
+      const size_t column = column_ + taken_;
+      if (cell.size() > kMaxTokenBytes) return TooLong();
+      if (column >= head_.header_width && !cell.empty())
+        return AtLine(line(), "this row is longer than the header");
+      if (!(column < head_.is_step.size() ? head_.is_step[column] : head_.more_steps)) continue;
+      // Empty cells are missing steps, unless only empty ones follow.
+      if (cell.empty()) {
+        ++empty_cells_;
+        continue;
+      }
+      for (; empty_cells_ > 0 && block.steps < max_steps; --empty_cells_) Add(kMissing, "", block);
+      if (block.steps == max_steps) return used;
+      Add(values_.Read(cell), cell, block);
+    }
+    if (!row_ended_) return used;
+    row_ended_ = false;
+    column_ = taken_ = empty_cells_ = 0;
+    cells_.Clear();
+    return used + 1;
   }
 
-  const char separator_;
-  CellReader values_;
+  absl::Status TooLong() const {
+    return AtLine(line(), fmt::format("a token is longer than {} bytes", kMaxTokenBytes));
+  }
+
+  const LineHead head_;
+  // Cells of the current line from `column_` on, of which `taken_` are dealt with.
+  Splitter cells_;
+  size_t column_ = 0;
+  size_t taken_ = 0;
+  bool row_ended_ = false;
+  size_t empty_cells_ = 0;
+  // What has been fed since a cell last ended.
+  size_t token_bytes_ = 0;
 };
 
 }  // namespace
 
 MaybeReader OpenText(ReaderSetup setup) {
-  if (!setup.symbols) return absl::InvalidArgumentError("text input needs a categorical model");
-  Symbols symbols = *std::move(setup.symbols);
-  return std::make_unique<CharacterReader>(setup, std::move(symbols));
+  if (setup.wanted.symbols == nullptr)
+    return absl::InvalidArgumentError("text input needs a categorical model");
+  return std::make_unique<CharacterReader>(setup);
 }
 
-MaybeReader OpenTokens(ReaderSetup setup, char separator) {
-  if (setup.layout.columns.size() != 1) {
+MaybeReader OpenTokens(ReaderSetup setup) {
+  if (setup.wanted.count != 1) {
     return absl::InvalidArgumentError(
         fmt::format("tokens give one value to a step, but the model takes {}; use a table",
-                    setup.layout.columns.size()));
+                    setup.wanted.count));
   }
-  return std::make_unique<TokenReader>(setup, separator);
+  VITERBI_ASSIGN_OR_RETURN(LineHead head, ReadLineHead(setup));
+  return std::make_unique<TokenReader>(setup, std::move(head));
 }
 
 }  // namespace viterbi::cli

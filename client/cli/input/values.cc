@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <optional>
 #include <span>
 #include <utility>
 
@@ -20,18 +21,22 @@ void Store(const std::vector<T>& numbers, v1::Array& values) {
                                   numbers.size() * sizeof(T));
 }
 
-// Packs `numbers` as T if that changes none of them.
+// Packs `numbers` as T if that changes none of them. With `or_nan`, T's largest value is NaN.
 template <typename T>
-bool TryPack(std::span<const double> numbers, v1::Array& values) {
-  const auto fits = [](double x) {
-    using Limits = std::numeric_limits<T>;
-    if (!(x >= Limits::lowest() && x <= Limits::max())) {
-      return Limits::has_infinity && !std::isfinite(x);
-    }
-    return static_cast<T>(x) == x;
+bool TryPack(std::span<const double> numbers, v1::Array& values,
+             std::optional<v1::ElementType> or_nan = {}) {
+  using Limits = std::numeric_limits<T>;
+  const auto fits = [&](double x) {
+    if (x >= Limits::lowest() && x < Limits::max()) return static_cast<T>(x) == x;
+    return or_nan ? std::isnan(x) : Limits::has_infinity && !std::isfinite(x);
   };
   if (!std::ranges::all_of(numbers, fits)) return false;
-  Store(std::vector<T>(numbers.begin(), numbers.end()), values);
+  std::vector<T> narrow(numbers.size());
+  std::ranges::transform(numbers, narrow.begin(), [&](double x) {
+    return or_nan && std::isnan(x) ? Limits::max() : static_cast<T>(x);
+  });
+  Store(narrow, values);
+  if (or_nan && std::ranges::count(narrow, Limits::max()) > 0) values.set_type(*or_nan);
   return true;
 }
 
@@ -47,7 +52,9 @@ void Narrow(v1::Array& values) {
     return;
   }
   const std::vector<double> numbers = ToDoubles(values);
-  if (!TryPack<uint8_t>(numbers, values) && !TryPack<int16_t>(numbers, values)) {
+  if (!TryPack<uint8_t>(numbers, values, v1::ELEMENT_TYPE_UINT8_OR_NAN) &&
+      !TryPack<uint16_t>(numbers, values, v1::ELEMENT_TYPE_UINT16_OR_NAN) &&
+      !TryPack<int16_t>(numbers, values)) {
     TryPack<float>(numbers, values);
   }
 }
@@ -60,6 +67,12 @@ void AppendValues(v1::Array from, v1::Array& to) {
     return;
   }
   if (from.packed().empty()) return;
+  for (auto [plain, other] : {std::pair(&from, &to), {&to, &from}}) {
+    if (plain->type() == v1::ELEMENT_TYPE_UINT8 && other->type() == v1::ELEMENT_TYPE_UINT8_OR_NAN &&
+        plain->packed().find('\xFF') == std::string::npos) {
+      plain->set_type(other->type());
+    }
+  }
   if (from.type() != to.type()) {
     for (v1::Array* array : {&from, &to}) {
       if (array->type() != v1::ELEMENT_TYPE_FLOAT64) SetValues(ToDoubles(*array), *array);

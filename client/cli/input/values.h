@@ -12,7 +12,7 @@ namespace viterbi::cli {
 
 void SetValues(const std::vector<double>& numbers, v1::Array& values);
 
-// Widens both to float64 if their types differ.
+// Widens both to float64 unless one type holds both.
 void AppendValues(v1::Array from, v1::Array& to);
 
 // Repacks `values` in the narrowest type that loses nothing.

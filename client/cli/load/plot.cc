@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "client/cli/svg.h"
-#include "client/cli/text.h"
+#include "common/text.h"
 
 namespace viterbi::cli::load {
 namespace {

@@ -8,7 +8,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "client/cli/text.h"
+#include "common/text.h"
 
 namespace viterbi::cli::load {
 namespace {

@@ -180,11 +180,11 @@ absl::StatusOr<Workload> PrepareWorkload(const client::Client& client, const Loa
   const bool sampled = options.file.empty();
   VITERBI_ASSIGN_OR_RETURN(
       const v1::GetModelRequest reference,
-      ParseModelReference(options.model, sampled ? v1::MODEL_VIEW_MESSAGE : v1::MODEL_VIEW_NAMES));
+      ParseModelReference(options.model, sampled ? v1::MODEL_VIEW_MESSAGE : v1::MODEL_VIEW_SCHEMA));
   VITERBI_ASSIGN_OR_RETURN(const v1::GetModelResponse model, client.GetModel(reference));
   VITERBI_ASSIGN_OR_RETURN(std::vector<v1::Observations> inputs,
                            sampled ? SampleSequences(model, options)
-                                   : ReadSequences(options.file, model, options.input));
+                                   : ReadSequences(options.file, model.schema(), options.input));
   VITERBI_ASSIGN_OR_RETURN(const std::vector<Sequence> sequences,
                            WithAnswers(client, model.info(), std::move(inputs), options));
 

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "client/cli/svg.h"
-#include "client/cli/text.h"
+#include "common/text.h"
 
 namespace viterbi::cli {
 namespace {

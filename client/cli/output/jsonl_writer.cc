@@ -8,7 +8,7 @@
 
 #include "client/cli/output/runs.h"
 #include "client/cli/output/writer.h"
-#include "client/cli/text.h"
+#include "common/text.h"
 #include "viterbi/client/errors.h"
 
 namespace viterbi::cli {
@@ -47,7 +47,7 @@ class List {
   }
 
   // Writes the items so far, and leaves the list open.
-  void Spill(Stdout& out) {
+  void Spill(Output& out) {
     std::string_view items = items_;
     if (!open_) out << key_ << ":[";
     if (!open_ && !items.empty()) items.remove_prefix(1);
@@ -56,7 +56,7 @@ class List {
     open_ = true;
   }
 
-  void Close(Stdout& out) {
+  void Close(Output& out) {
     Spill(out);
     out << "]";
     open_ = false;
@@ -97,9 +97,12 @@ class JsonlWriter final : public Writer {
     }
   }
 
-  absl::Status Begin(const std::string& sequence) override {
+  absl::Status Begin(const Block& block) override {
     opening_ = "{";
-    if (setup_.layout.many_sequences) opening_ += "\"sequence\":" + JsonString(sequence) + ",";
+    if (setup_.files.size() > 1)
+      opening_ += "\"file\":" + JsonString(setup_.files[block.file]) + ",";
+    if (setup_.layout.many_sequences)
+      opening_ += "\"sequence\":" + JsonString(block.sequence) + ",";
     filtered_steps_ = 0;
     return absl::OkStatus();
   }
@@ -175,6 +178,8 @@ class JsonlWriter final : public Writer {
 
   void AddRun(const Run& run) {
     std::string more;
+    if (setup_.layout.has_coordinates)
+      more += fmt::format(R"(,"start":{},"end":{})", run.start(), run.end());
     if (options_.mark_missing) more += fmt::format(R"(,"missing":{})", run.missing);
     if (options_.confidence) more += fmt::format(R"(,"confidence":{})", run.mean_confidence());
     runs_.Add(fmt::format(R"({{"first_step":{},"end_step":{},"label":{}{}}})", run.first_step,
@@ -206,7 +211,7 @@ class JsonlWriter final : public Writer {
 
   const WriterSetup& setup_;
   const OutputOptions& options_;
-  Stdout& out_;
+  Output& out_;
   RunFinder run_finder_;
   std::vector<std::string> quoted_names_;
 

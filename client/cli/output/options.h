@@ -6,11 +6,12 @@
 
 namespace viterbi::cli {
 
-enum class OutputFormat { kTsv, kJsonl, kBed };
+enum class OutputFormat { kAuto, kTsv, kCsv, kJsonl, kBed, kBedGraph, kGff3 };
 
 // What to ask the server for, and how to write it. decode/flags.h explains each field.
 struct OutputOptions {
-  OutputFormat format = OutputFormat::kTsv;
+  OutputFormat format = OutputFormat::kAuto;
+  std::string file;
   bool runs = false;
   bool names = false;
   bool updates = false;
@@ -31,6 +32,7 @@ struct OutputOptions {
   std::string chrom;
   std::vector<std::string> labels;
 
+  bool IsIntervals() const { return format >= OutputFormat::kBed; }
   bool NeedsWholeSequence() const {
     return n_best > 0 || confidence || posteriors || log_likelihood;
   }

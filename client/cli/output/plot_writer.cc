@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "client/cli/input/source.h"
 #include "client/cli/output/chart.h"
 #include "client/cli/output/writer.h"
 #include "client/cli/svg.h"
@@ -20,10 +21,9 @@ class PlotWriter final : public Writer {
  public:
   explicit PlotWriter(const WriterSetup& setup)
       : setup_(setup), columns_(setup.layout.columns.size()) {
-    const v1::ModelInfo& info = setup.model.info();
     best_column_ = scores_ && columns_ > kMaxSeries;
     observed_series_ = best_column_ ? 1 : std::min(columns_, kMaxSeries);
-    if (info.symbol_count() <= static_cast<int>(kMaxSeries)) share_series_ = info.symbol_count();
+    if (symbol_count_ <= static_cast<int>(kMaxSeries)) share_series_ = symbol_count_;
 
     const size_t labels = setup.names.labels.size();
     chart_.ramp = labels > Chart::kColors && !setup.names.has_names && !setup.names.has_labels;
@@ -39,9 +39,9 @@ class PlotWriter final : public Writer {
     }
   }
 
-  absl::Status Begin(const std::string& sequence) override {
+  absl::Status Begin(const Block& block) override {
     if (++sequences_ <= kMaxMarkedSequences) {
-      chart_.sequences.emplace_back(chart_.steps, sequence);
+      chart_.sequences.emplace_back(chart_.steps, block.sequence);
     } else {
       chart_.sequences.clear();
     }
@@ -115,8 +115,9 @@ class PlotWriter final : public Writer {
   }
 
   void Describe() {
-    chart_.title =
-        fmt::format("{}, decoded with the {} model", setup_.input_name, setup_.model.info().name());
+    const std::string input = setup_.files.size() > 1 ? fmt::format("{} files", setup_.files.size())
+                                                      : NameOf(setup_.files[0]).stem().string();
+    chart_.title = fmt::format("{}, decoded with the {} model", input, setup_.model.info().name());
     if (sequences_ > 1) chart_.subtitle = fmt::format("{} sequences, ", sequences_);
     chart_.subtitle +=
         fmt::format("{} steps, log probability {:.8g}", chart_.steps, log_probability_);
@@ -131,10 +132,9 @@ class PlotWriter final : public Writer {
 
   void ChoosePanels() {
     using Style = Chart::Style;
-    const int symbol_count = setup_.model.info().symbol_count();
     std::vector<std::string> symbols;
-    for (int i = 0; i < symbol_count && symbol_count <= kMaxNamedValues; ++i) {
-      const auto& names = setup_.model.names().symbols();
+    for (int i = 0; i < symbol_count_ && symbol_count_ <= kMaxNamedValues; ++i) {
+      const auto& names = group_.symbols();
       symbols.push_back(names.empty() ? std::to_string(i) : names[i]);
     }
     std::vector<Chart::Panel>& panels = chart_.panels;
@@ -142,7 +142,7 @@ class PlotWriter final : public Writer {
       for (size_t k = 0; k < share_series_; ++k) {
         panels.push_back({"share of " + symbols[k], observed_series_ + k, Style::kShare});
       }
-    } else if (symbol_count > 0) {
+    } else if (symbol_count_ > 0) {
       panels.push_back({symbols.empty() ? "symbol index" : "symbol", 0, Style::kDots, symbols});
     } else if (best_column_) {
       panels.push_back({"state with the highest score", 0, Style::kDots});
@@ -150,7 +150,7 @@ class PlotWriter final : public Writer {
       for (size_t k = 0; k < observed_series_; ++k) {
         const std::string& name = setup_.layout.columns[k];
         // The range of many bits says nothing.
-        const bool bits = setup_.model.info().emission() == "bernoulli";
+        const bool bits = group_.kind() == v1::ColumnGroup::KIND_BIT;
         panels.push_back(
             {name.empty() ? "observation" : name, k, bits ? Style::kShare : Style::kLine});
       }
@@ -169,7 +169,9 @@ class PlotWriter final : public Writer {
 
   const WriterSetup& setup_;
   const size_t columns_;
-  const bool scores_ = setup_.model.info().emission() == "scores";
+  const v1::ColumnGroup& group_ = setup_.model.schema().columns(0);
+  const int symbol_count_ = group_.symbol_count();
+  const bool scores_ = group_.kind() == v1::ColumnGroup::KIND_SCORE;
   // A wide table of scores is shown by where each row peaks.
   bool best_column_ = false;
   size_t observed_series_ = 0;

@@ -59,7 +59,8 @@ class Writer {
  public:
   virtual ~Writer() = default;
 
-  virtual absl::Status Begin(const std::string& sequence) = 0;
+  // `block` gives the sequence's name and file.
+  virtual absl::Status Begin(const Block& block) = 0;
   virtual void Write(const Stretch& stretch) = 0;
   virtual void Fail(const absl::Status&) {}
   // After the last sequence.
@@ -72,16 +73,17 @@ struct WriterSetup {
   const v1::GetModelResponse& model;
   const StateNames& names;
   const Layout& layout;
-  // The input file's name without its folder and extensions.
-  std::string input_name;
-  Stdout& out;
+  // The input's paths.
+  const std::vector<std::string>& files;
+  Output& out;
 };
 
 // A row per step.
-std::unique_ptr<Writer> MakeTsvWriter(const WriterSetup& setup);
+std::unique_ptr<Writer> MakeStepWriter(const WriterSetup& setup);
 // A row per run of one label.
 std::unique_ptr<Writer> MakeRunsWriter(const WriterSetup& setup);
-absl::StatusOr<std::unique_ptr<Writer>> MakeBedWriter(const WriterSetup& setup);
+// A line per run, as BED, bedGraph or GFF3.
+absl::StatusOr<std::unique_ptr<Writer>> MakeIntervalWriter(const WriterSetup& setup);
 std::unique_ptr<Writer> MakeJsonlWriter(const WriterSetup& setup);
 std::unique_ptr<Writer> MakePlotWriter(const WriterSetup& setup);
 

@@ -22,26 +22,18 @@ namespace {
 absl::StatusOr<Vocabulary> ReadVocabulary(const v1::Categorical& message, int symbol_count) {
   VITERBI_RETURN_IF_ERROR(CheckCount("categorical.symbols", message.symbols(), symbol_count,
                                      "column of the emission table"));
-  Vocabulary vocabulary;
-  vocabulary.symbol_count = symbol_count;
-  vocabulary.named_count = message.symbols_size();
-  vocabulary.tokens = NameTable(message.symbols_size() + message.missing_symbols_size());
-  VITERBI_RETURN_IF_ERROR(AddUnique("categorical.symbols", message.symbols(), vocabulary.tokens));
-  if (message.has_unknown_symbol()) {
-    vocabulary.unknown = vocabulary.tokens.Find(message.unknown_symbol());
-    if (vocabulary.unknown == NameTable::kAbsent) {
-      return BadModel(
-          absl::StrFormat("categorical.unknown_symbol is %s, which is not in categorical.symbols",
-                          Quoted(message.unknown_symbol())));
-    }
+  NameTable tokens(message.symbols_size() + message.missing_symbols_size());
+  VITERBI_RETURN_IF_ERROR(AddUnique("categorical.symbols", message.symbols(), tokens));
+  const int32_t unknown =
+      message.has_unknown_symbol() ? tokens.Find(message.unknown_symbol()) : Vocabulary::kRefused;
+  if (unknown == NameTable::kAbsent) {
+    return BadModel(
+        absl::StrFormat("categorical.unknown_symbol is %s, which is not in categorical.symbols",
+                        Quoted(message.unknown_symbol())));
   }
   VITERBI_RETURN_IF_ERROR(
-      AddUnique("categorical.missing_symbols", message.missing_symbols(), vocabulary.tokens));
-  vocabulary.ascii.resize(128);
-  for (size_t code = 0; code < vocabulary.ascii.size(); ++code) {
-    vocabulary.ascii[code] = vocabulary.Find(std::string(1, static_cast<char>(code)));
-  }
-  return vocabulary;
+      AddUnique("categorical.missing_symbols", message.missing_symbols(), tokens));
+  return Vocabulary(symbol_count, std::move(tokens), message.symbols_size(), unknown);
 }
 
 absl::StatusOr<Emission> CompileCategorical(const v1::Categorical& message,
@@ -57,7 +49,7 @@ absl::StatusOr<Emission> CompileCategorical(const v1::Categorical& message,
   VITERBI_ASSIGN_OR_RETURN(Vocabulary vocabulary, ReadVocabulary(message, symbols));
   VITERBI_RETURN_IF_ERROR(reader.TakeLogs(weights));
   return Emission{engine::MakeCategorical(reader.length('K'), symbols, weights.values), 1,
-                  std::move(vocabulary)};
+                  v1::ColumnGroup::KIND_SYMBOL, std::move(vocabulary)};
 }
 
 // Makes each matrix exactly symmetric, if it nearly is. `leading_axes` come before a matrix's own.
@@ -145,7 +137,7 @@ absl::StatusOr<Emission> CompileScores(const v1::Scores& message, int states) {
   const bool is_log = message.scale() == v1::Scores::LOG;
   return Emission{engine::MakeScores(
                       states, is_log ? engine::ScoreScale::kLog : engine::ScoreScale::kProbability),
-                  states};
+                  states, v1::ColumnGroup::KIND_SCORE};
 }
 
 absl::StatusOr<Emission> CompileGamma(const v1::Gamma& message, ParameterReader& reader) {
@@ -165,6 +157,7 @@ struct TableFamily {
   std::unique_ptr<const engine::Emitter> (*make)(int, int, std::span<const double>);
   // Set if each row must sum to 1.
   const char* row_meaning = nullptr;
+  v1::ColumnGroup::Kind kind = v1::ColumnGroup::KIND_NUMBER;
 };
 
 absl::StatusOr<Emission> CompileTable(const v1::Array& array, const TableFamily& family,
@@ -175,7 +168,7 @@ absl::StatusOr<Emission> CompileTable(const v1::Array& array, const TableFamily&
   if (family.row_meaning != nullptr) {
     VITERBI_RETURN_IF_ERROR(reader.CheckSums(table, columns, family.row_meaning));
   }
-  return Emission{family.make(reader.length('K'), columns, table.values), columns};
+  return Emission{family.make(reader.length('K'), columns, table.values), columns, family.kind};
 }
 
 absl::Status NoEmission() {
@@ -208,10 +201,10 @@ absl::StatusOr<Emission> CompileEmission(const v1::Model& model, ParameterReader
     case v1::Model::kGamma:
       return CompileGamma(model.gamma(), reader);
     case v1::Model::kBernoulli:
-      return CompileTable(
-          model.bernoulli().probabilities(),
-          {"bernoulli.probabilities", ParameterRange::kUnitInterval, engine::MakeBernoulli},
-          reader);
+      return CompileTable(model.bernoulli().probabilities(),
+                          {"bernoulli.probabilities", ParameterRange::kUnitInterval,
+                           engine::MakeBernoulli, nullptr, v1::ColumnGroup::KIND_BIT},
+                          reader);
     case v1::Model::kMultinomial:
       return CompileTable(
           model.multinomial().probabilities(),

@@ -13,6 +13,7 @@ struct Emission {
   std::unique_ptr<const engine::Emitter> emitter;
   // The numbers in one observation.
   int32_t column_count = 0;
+  v1::ColumnGroup::Kind column_kind = v1::ColumnGroup::KIND_NUMBER;
   Vocabulary vocabulary = {};
 };
 

@@ -54,7 +54,8 @@ size_t MostEmitterBytes(const v1::Model& model, int states) {
 
 size_t NameBytes(const v1::Model& model) {
   return BytesOf(model.states()) + 2 * BytesOf(model.labels()) + BytesOf(model.features()) +
-         BytesOf(model.categorical().symbols()) + BytesOf(model.categorical().missing_symbols());
+         2 * BytesOf(model.categorical().symbols()) +
+         BytesOf(model.categorical().missing_symbols());
 }
 
 absl::Status CheckStateNames(const char* field, const Names& names, CompiledModel& compiled) {
@@ -76,9 +77,13 @@ absl::Status ReadStateNames(const v1::Model& model, CompiledModel& compiled) {
   compiled.states = NameTable(model.states_size());
   VITERBI_RETURN_IF_ERROR(AddUnique("states", model.states(), compiled.states));
 
+  for (int state = 0; state < model.states_size(); ++state)
+    compiled.state_numbering.Add(model.states(state), state);
+
   compiled.labels = NameTable(model.labels_size());
   for (int state = 0; state < model.labels_size(); ++state) {
     const int32_t label = compiled.labels.Add(model.labels(state));
+    compiled.label_numbering.Add(model.labels(state), state);
     compiled.label_of_state.push_back(label);
     compiled.states_of_label.resize(compiled.labels.size());
     compiled.states_of_label[label].push_back(state);
@@ -131,6 +136,7 @@ absl::StatusOr<CompiledModel> Compile(const v1::Model& model, const ModelLimits&
   VITERBI_ASSIGN_OR_RETURN(Emission emission, CompileEmission(model, reader));
   compiled.emission = v1::Model::descriptor()->FindFieldByNumber(model.emission_case())->name();
   compiled.column_count = emission.column_count;
+  compiled.column_kind = emission.column_kind;
   compiled.vocabulary = std::move(emission.vocabulary);
   VITERBI_RETURN_IF_ERROR(
       CheckCount("features", model.features(), compiled.column_count, "column of an observation"));

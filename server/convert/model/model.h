@@ -6,37 +6,16 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "common/name_table.h"
+#include "common/reading/vocabulary.h"
 #include "server/base/memory.h"
-#include "server/convert/model/name_table.h"
 #include "server/engine/model.h"
 #include "server/engine/numeric/types.h"
-#include "viterbi/v1/model.pb.h"
+#include "viterbi/v1/model_service.pb.h"
 
 namespace viterbi::convert {
 
-// How a categorical model reads names.
-struct Vocabulary {
-  // Cast to an unsigned type, this is the largest value, which the engine reads as missing.
-  static constexpr int32_t kMissing = -1;
-  static constexpr int32_t kRefused = -2;
-
-  // The symbol's index, kMissing or kRefused.
-  int32_t Find(std::string_view token) const {
-    const int32_t index = tokens.Find(token);
-    if (index == NameTable::kAbsent) return unknown;
-    return index < named_count ? index : kMissing;
-  }
-
-  // V, or 0 if the model is not categorical.
-  int32_t symbol_count = 0;
-  // V, or 0 if the symbols have no names.
-  int32_t named_count = 0;
-  // `symbols`, then `missing_symbols`.
-  NameTable tokens;
-  int32_t unknown = kRefused;
-  // Find's answer for each ASCII character.
-  std::vector<int32_t> ascii;
-};
+using reading::Vocabulary;
 
 // A checked model: the engine's form, and the names that requests and replies use. Immutable once
 // compiled, so any number of threads may share it.
@@ -47,6 +26,7 @@ struct CompiledModel {
   int32_t state_count = 0;
   // The numbers in one observation.
   int32_t column_count = 0;
+  v1::ColumnGroup::Kind column_kind = v1::ColumnGroup::KIND_NUMBER;
   // The emission field's name.
   std::string emission;
 
@@ -57,6 +37,8 @@ struct CompiledModel {
   NameTable labels;
   std::vector<int32_t> label_of_state;
   std::vector<std::vector<engine::StateId>> states_of_label;
+  reading::Numbering state_numbering;
+  reading::Numbering label_numbering;
   Vocabulary vocabulary;
   // The longest text that a path can hold for one state, as a name or as a label.
   size_t longest_name_bytes = 0;

@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "common/text.h"
 #include "server/convert/arrays.h"
 #include "server/convert/model/fields.h"
 #include "server/convert/model/model_file.h"
@@ -20,7 +21,7 @@ namespace {
 
 bool IsUtf8(std::string_view text) {
   while (!text.empty()) {
-    const size_t bytes = CharacterBytes(text);
+    const size_t bytes = CodePointSize(text);
     if (bytes == 0) return false;
     text.remove_prefix(bytes);
   }

@@ -1,9 +1,11 @@
 #include "server/convert/request/observations.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "absl/strings/str_format.h"
+#include "common/text.h"
 #include "server/convert/arrays.h"
 #include "server/convert/request/observed_values.h"
 #include "server/convert/request/step_data.h"
@@ -29,6 +31,14 @@ ElementType IndexType(int32_t symbol_count) {
   return ElementType::kUint32;
 }
 
+// A step is a code point, since clients count them, so a letter and its accent cannot be one.
+bool IsAccentOfSymbol(const Vocabulary& vocabulary, std::string_view text, size_t position) {
+  if (position == 0 || AccentSize(text.substr(position)) == 0) return false;
+  size_t letter = position - 1;
+  while (letter > 0 && CodePointSize(text.substr(letter)) == 0) --letter;
+  return letter + vocabulary.CharacterSize(text.substr(letter)) > position;
+}
+
 }  // namespace
 
 absl::Status ObservationReader::Start(const v1::Observations& observations, int64_t first_step) {
@@ -43,8 +53,18 @@ absl::Status ObservationReader::Start(const v1::Observations& observations, int6
     VITERBI_RETURN_IF_ERROR(memory_.Resize(index_bytes_));
   }
   if (observations.has_values()) {
-    VITERBI_ASSIGN_OR_RETURN(view_, ViewOfValues(model_, observations, column_map_));
-    return absl::OkStatus();
+    VITERBI_ASSIGN_OR_RETURN(view_, ViewOfValues(model_, observations, column_map_, meter_));
+    if (view_.steps == 0) return absl::OkStatus();
+    const std::optional<bool> names =
+        AreNames(model_.vocabulary.numbering(), observations.integers());
+    if (!names) {
+      return BadObservations(
+          "the model's symbols are named by numbers, so integers could be their names or their "
+          R"(indices from 0; pass symbols="names" or symbols="indices")");
+    }
+    if (!*names) return absl::OkStatus();
+    numbers_ = std::exchange(view_, {});
+    return StartIndices(observations, numbers_.steps);
   }
   return ElementCount(observations) > 0 ? StartNames(observations) : absl::OkStatus();
 }
@@ -57,11 +77,11 @@ absl::Status ObservationReader::StartJoined(const v1::JoinedSequences& joined) {
 
 absl::Status ObservationReader::StartNames(const v1::Observations& observations) {
   const char* const field = observations.has_text() ? "text" : "tokens";
-  if (model_.vocabulary.symbol_count == 0) {
+  if (model_.vocabulary.count() == 0) {
     return BadObservations(
         absl::StrFormat("a %s model takes observations.values, not %s", model_.emission, field));
   }
-  if (model_.vocabulary.named_count == 0) {
+  if (model_.vocabulary.named_count() == 0) {
     return BadObservations(absl::StrFormat(
         "the model has no categorical.symbols to match the %s to; send symbol indices as values",
         field));
@@ -70,9 +90,18 @@ absl::Status ObservationReader::StartNames(const v1::Observations& observations)
     return BadObservations(
         absl::StrFormat("features and missing_features go with values, not with %s", field));
   }
-  view_.type = IndexType(model_.vocabulary.symbol_count);
-  view_.largest_is_missing = model_.vocabulary.tokens.size() > model_.vocabulary.named_count;
-  const size_t count = ElementCount(observations);
+  // Each letter of a sentence would be an unknown word.
+  if (observations.has_text() && model_.vocabulary.has_unknown() &&
+      !model_.vocabulary.is_alphabet()) {
+    return BadObservations(
+        "a string is read as a symbol per character, but the model's symbols are words; give a "
+        "list of tokens, such as text.split(), and a list for each chunk of a stream");
+  }
+  return StartIndices(observations, ElementCount(observations));
+}
+
+absl::Status ObservationReader::StartIndices(const v1::Observations& observations, size_t count) {
+  view_.type = IndexType(model_.vocabulary.count());
   const size_t bytes = count * engine::ElementBytes(view_.type);
   // An idle stream should not keep the memory of one long chunk.
   if (bytes > index_bytes_ || index_bytes_ > std::max(2 * bytes, kBytesPerSlice)) {
@@ -95,7 +124,9 @@ absl::StatusOr<bool> ObservationReader::Advance() {
   }
   if (names_read_ < name_count_) {
     const auto read = [&]<typename Index>(Index /*type*/) {
-      return names_->has_text() ? ReadText<Index>() : ReadTokens<Index>();
+      return names_->has_text()     ? ReadText<Index>()
+             : names_->has_tokens() ? ReadTokens<Index>()
+                                    : ReadNumbers<Index>();
     };
     VITERBI_RETURN_IF_ERROR(view_.type == ElementType::kUint8    ? read(uint8_t{})
                             : view_.type == ElementType::kUint16 ? read(uint16_t{})
@@ -131,8 +162,28 @@ absl::Status ObservationReader::ReadTokens() {
   const auto& tokens = names_->tokens().values();
   const size_t end = std::min(name_count_, names_read_ + kTokensPerSlice);
   for (size_t step = names_read_; step < end; ++step) {
-    const int32_t symbol = model_.vocabulary.Find(tokens[step]);
-    if (symbol == Vocabulary::kRefused) VITERBI_RETURN_IF_ERROR(Refuse(tokens[step], step));
+    const int32_t symbol = model_.vocabulary.Read(tokens[step]);
+    if (symbol == Vocabulary::kRefused) VITERBI_RETURN_IF_ERROR(RefuseToken(tokens[step], step));
+    view_.largest_is_missing |= symbol < 0;
+    indices[step] = static_cast<Index>(symbol);
+  }
+  view_.steps = names_read_ = end;
+  return absl::OkStatus();
+}
+
+template <typename Index>
+absl::Status ObservationReader::ReadNumbers() {
+  auto* const indices = reinterpret_cast<Index*>(indices_.get());
+  const size_t end = std::min(name_count_, names_read_ + kTokensPerSlice / 4);
+  const int32_t column = numbers_.column_map.empty() ? 0 : numbers_.column_map[0];
+  const ArrayView array = {numbers_.data, numbers_.type, numbers_.largest_is_missing, 0, {}};
+  for (size_t step = names_read_; step < end; ++step) {
+    double number = NAN;
+    if (column >= 0) array.Read(step * numbers_.columns + column, {&number, 1});
+    const int32_t symbol = model_.vocabulary.ReadNumber(number);
+    if (symbol == Vocabulary::kRefused)
+      VITERBI_RETURN_IF_ERROR(RefuseToken(NumberText(number), step));
+    view_.largest_is_missing |= symbol < 0;
     indices[step] = static_cast<Index>(symbol);
   }
   view_.steps = names_read_ = end;
@@ -142,37 +193,53 @@ absl::Status ObservationReader::ReadTokens() {
 template <typename Index>
 absl::Status ObservationReader::ReadText() {
   auto* const indices = reinterpret_cast<Index*>(indices_.get());
-  const int32_t* const ascii = model_.vocabulary.ascii.data();
+  const int32_t* const ascii = model_.vocabulary.ascii();
   const std::string_view text = names_->text();
   size_t position = names_read_;
   int64_t step = view_.steps;
   const size_t end = std::min(text.size(), position + kBytesPerSlice);
+  int32_t all_symbols = 0;
   for (size_t lookups = 0; position < end && lookups < kTokensPerSlice; ++step) {
     const auto byte = static_cast<unsigned char>(text[position]);
     int32_t symbol = byte < 0x80 ? ascii[byte] : Vocabulary::kRefused;
     size_t bytes = 1;
     if (symbol == Vocabulary::kRefused) [[unlikely]] {
       ++lookups;
-      bytes = std::max<size_t>(CharacterBytes(text.substr(position)), 1);
+      bytes = std::max(CodePointSize(text.substr(position)), 1);
       const std::string_view character = text.substr(position, bytes);
-      symbol = model_.vocabulary.Find(character);
-      if (symbol == Vocabulary::kRefused) VITERBI_RETURN_IF_ERROR(Refuse(character, step));
+      symbol = model_.vocabulary.ReadCharacter(character);
+      if (IsAccentOfSymbol(model_.vocabulary, text, position)) {
+        VITERBI_RETURN_IF_ERROR(
+            Refuse("this accent and the letter before it are one of the model's symbols; "
+                   R"(compose them, as unicodedata.normalize("NFC", text) does)",
+                   step));
+      }
+      if (symbol == Vocabulary::kRefused) VITERBI_RETURN_IF_ERROR(RefuseToken(character, step));
     }
+    all_symbols |= symbol;
     indices[step] = static_cast<Index>(symbol);
     position += bytes;
   }
+  view_.largest_is_missing |= all_symbols < 0;
   names_read_ = position;
   view_.steps = step;
   return absl::OkStatus();
 }
 
-absl::Status ObservationReader::Refuse(std::string_view token, int64_t step) {
+absl::Status ObservationReader::RefuseToken(std::string_view token, int64_t step) {
+  // Only a sequence's first failure is kept, and a message costs far more than a step.
+  if (failures_.contains(joined_.sequence) &&
+      step < joined_.sequence_start + joined_.message->lengths(joined_.sequence)) {
+    return absl::OkStatus();
+  }
+  return Refuse(model_.vocabulary.Explain(token) +
+                    "; give the model an unknown_symbol or missing_symbols to accept it",
+                step);
+}
+
+absl::Status ObservationReader::Refuse(const std::string& cause, int64_t step) {
   const auto failure = [&](int64_t own_step) {
-    return BadObservations(
-        absl::StrFormat("step %d: %s is not one of the model's symbols; give the model an "
-                        "unknown_symbol or missing_symbols to accept it",
-                        own_step, Quoted(token)),
-        own_step);
+    return BadObservations(absl::StrFormat("step %d: %s", own_step, cause), own_step);
   };
   if (joined_.message == nullptr) return failure(first_step_ + step);
   // Advance reports lengths that fall short.

@@ -14,15 +14,16 @@
 
 namespace viterbi::convert {
 
-// Turns Observations into the engine's view, in short pieces of work. Arrays are not copied; tokens
-// and text become symbol indices of the narrowest type. Checks shapes and names, and leaves values
-// to the engine. Reusing one reader makes short input cost no allocation. Use from one thread at a
-// time. Failures are INVALID_ARGUMENT (BAD_OBSERVATION) or the meter's refusal.
+// Turns Observations into the engine's view, in short pieces of work. Arrays are not copied;
+// tokens, text and numbers that are names become symbol indices of the narrowest type. Checks
+// shapes and names, and leaves values to the engine. Reusing one reader makes short input cost no
+// allocation. Use from one thread at a time. Failures are INVALID_ARGUMENT (BAD_OBSERVATION) or the
+// meter's refusal.
 class ObservationReader {
  public:
   // `model` and `meter` must outlive the reader; a null meter means no limit.
   explicit ObservationReader(const CompiledModel& model, MemoryMeter* meter = nullptr)
-      : model_(model), memory_(meter) {}
+      : model_(model), meter_(meter), memory_(meter) {}
 
   // Drops the previous input. Its cost does not depend on the number of steps. `observations` must
   // stay while `view` is in use. Errors count steps from `first_step`.
@@ -42,22 +43,28 @@ class ObservationReader {
 
  private:
   absl::Status StartNames(const v1::Observations& observations);
+  absl::Status StartIndices(const v1::Observations& observations, size_t count);
   absl::StatusOr<bool> SumLengths();
   template <typename Index>
   absl::Status ReadTokens();
   template <typename Index>
   absl::Status ReadText();
-  absl::Status Refuse(std::string_view token, int64_t step);
+  template <typename Index>
+  absl::Status ReadNumbers();
+  absl::Status RefuseToken(std::string_view token, int64_t step);
+  absl::Status Refuse(const std::string& cause, int64_t step);
 
   const CompiledModel& model_;
+  MemoryMeter* meter_;
   Reservation memory_;
   const v1::Observations* message_ = nullptr;
   engine::ObservationView view_;
   std::vector<int32_t> column_map_;
   int64_t first_step_ = 0;
 
-  // Tokens or text: the input, how many tokens or bytes it has, and how many are read.
+  // Names: the input, how many tokens, bytes or numbers it has, and how many are read.
   const v1::Observations* names_ = nullptr;
+  engine::ObservationView numbers_;
   size_t name_count_ = 0;
   size_t names_read_ = 0;
   std::unique_ptr<std::byte[]> indices_;

@@ -1,6 +1,8 @@
 #include "server/convert/request/observed_values.h"
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "common/reading/columns.h"
 #include "server/convert/arrays.h"
 #include "server/convert/status.h"
 
@@ -16,9 +18,9 @@ absl::Status WrongColumns(const CompiledModel& model, const v1::Observations& ob
     why = absl::StrFormat("observations.features names %d", columns);
   } else if (!observations.missing_features().empty()) {
     why = absl::StrFormat("%d of the model's features are not missing", columns);
-  } else if (model.emission == "scores") {
+  } else if (model.column_kind == v1::ColumnGroup::KIND_SCORE) {
     why += ", a score per state";
-  } else if (model.vocabulary.symbol_count > 0) {
+  } else if (model.vocabulary.count() > 0) {
     why += ", a symbol's index";
   }
   return BadObservations(absl::StrFormat(
@@ -27,40 +29,49 @@ absl::Status WrongColumns(const CompiledModel& model, const v1::Observations& ob
 }
 
 // Sets the number of columns that the input must have, and their map unless they are in order.
-absl::Status MatchColumns(const CompiledModel& model, const v1::Observations& observations,
-                          std::vector<int32_t>& column_map, ObservationView& view) {
+absl::Status MapColumns(const CompiledModel& model, const v1::Observations& observations,
+                        std::vector<int32_t>& column_map, ObservationView& view,
+                        MemoryMeter* meter) {
   if (model.features.empty()) {
     return BadObservations(
         "the input names its features, but the model has none to match them to; add \"features\" "
         "to the model, or send unnamed columns in the model's order");
   }
-  constexpr int32_t kUnmatched = -2;
-  column_map.assign(model.column_count, kUnmatched);
-  for (const std::string& name : observations.missing_features()) {
-    const int32_t feature = model.features.Find(name);
-    if (feature == NameTable::kAbsent) {
+  const std::span<const std::string> features = model.features.names();
+  Reservation scratch(meter);
+  VITERBI_RETURN_IF_ERROR(scratch.Grow(reading::MatchingBytes(features) +
+                                       reading::MatchingBytes(observations.features()) +
+                                       reading::MatchingBytes(observations.missing_features())));
+  const std::vector lacking(observations.missing_features().begin(),
+                            observations.missing_features().end());
+  auto missing = reading::MatchNames(lacking, features);
+  auto found = reading::MatchNames(
+      features, std::vector(observations.features().begin(), observations.features().end()));
+  if (!found.ok()) return BadObservations(absl::StrCat("features: ", found.status().message()));
+  if (!missing.ok())
+    return BadObservations(absl::StrCat("missing_features: ", missing.status().message()));
+
+  std::vector<bool> is_missing(features.size());
+  for (size_t i = 0; i < lacking.size(); ++i) {
+    const int32_t feature = (*missing)[i];
+    if (feature == reading::kNoColumn) {
       return BadObservations(absl::StrFormat(
-          "missing_features has %s, which is not a feature of the model", Quoted(name)));
+          "missing_features has %s, which is not a feature of the model", Quoted(lacking[i])));
     }
-    column_map[feature] = ObservationView::kAbsentColumn;
+    if (const int32_t column = (*found)[feature]; column != reading::kNoColumn) {
+      return BadObservations(
+          absl::StrFormat("features[%d] is %s, which is also in missing_features", column,
+                          Quoted(observations.features(column))));
+    }
+    is_missing[feature] = true;
   }
 
+  static_assert(reading::kNoColumn == ObservationView::kAbsentColumn);
+  column_map = *std::move(found);
   view.columns = observations.features_size();
-  for (int32_t column = 0; column < view.columns; ++column) {
-    const std::string& name = observations.features(column);
-    const int32_t feature = model.features.Find(name);
-    if (feature == NameTable::kAbsent) continue;
-    if (column_map[feature] != kUnmatched) {
-      return BadObservations(absl::StrFormat(
-          "features[%d] is %s, which is also %s", column, Quoted(name),
-          column_map[feature] < 0 ? "in missing_features" : "the name of an earlier column"));
-    }
-    column_map[feature] = column;
-  }
-
   bool in_order = true;
   for (int32_t feature = 0; feature < model.column_count; ++feature) {
-    if (column_map[feature] == kUnmatched) {
+    if (column_map[feature] == reading::kNoColumn && !is_missing[feature]) {
       if (!observations.features().empty()) {
         return BadObservations(absl::StrFormat(
             "the input has no column for the model's feature %s; add it, or list it in "
@@ -81,14 +92,20 @@ absl::Status BadObservations(const std::string& message, std::optional<int64_t> 
   return WithReason(absl::InvalidArgumentError(message), "BAD_OBSERVATION", step);
 }
 
+std::optional<bool> AreNames(const reading::Numbering& numbering, v1::Integers integers) {
+  return numbering.AreNames(integers == v1::INTEGERS_NAMES    ? reading::Integers::kNames
+                            : integers == v1::INTEGERS_UNSAID ? reading::Integers::kUnsaid
+                                                              : reading::Integers::kIndices);
+}
+
 absl::StatusOr<ObservationView> ViewOfValues(const CompiledModel& model,
                                              const v1::Observations& observations,
-                                             std::vector<int32_t>& column_map) {
+                                             std::vector<int32_t>& column_map, MemoryMeter* meter) {
   ObservationView view = {.columns = model.column_count};
   const absl::StatusOr<ArrayView> array = ViewOf(observations.values(), "observations.values");
   if (!array.ok()) return BadObservations(std::string(array.status().message()));
   const bool by_name = !observations.features().empty() || !observations.missing_features().empty();
-  if (by_name) VITERBI_RETURN_IF_ERROR(MatchColumns(model, observations, column_map, view));
+  if (by_name) VITERBI_RETURN_IF_ERROR(MapColumns(model, observations, column_map, view, meter));
 
   const int64_t steps = array->shape.empty() ? array->size : array->shape[0];
   const int64_t columns = array->shape.size() < 2 ? 1 : array->shape[1];
@@ -103,6 +120,7 @@ absl::StatusOr<ObservationView> ViewOfValues(const CompiledModel& model,
   view.data = array->data;
   view.type = array->type;
   view.steps = steps;
+  view.largest_is_missing = array->largest_is_nan;
   return view;
 }
 

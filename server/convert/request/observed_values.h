@@ -16,10 +16,14 @@ namespace viterbi::convert {
 absl::Status BadObservations(const std::string& message,
                              std::optional<int64_t> step = std::nullopt);
 
+// Whether whole numbers are names, by what the request says. Nothing if that is ambiguous.
+std::optional<bool> AreNames(const reading::Numbering& numbering, v1::Integers integers);
+
 // Checks the shape of `observations.values`, and matches its named columns to the model's. Reads no
 // number. The view points into the message and into `column_map`.
 absl::StatusOr<engine::ObservationView> ViewOfValues(const CompiledModel& model,
                                                      const v1::Observations& observations,
-                                                     std::vector<int32_t>& column_map);
+                                                     std::vector<int32_t>& column_map,
+                                                     MemoryMeter* meter);
 
 }  // namespace viterbi::convert

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "absl/strings/str_format.h"
+#include "server/convert/request/observed_values.h"
 #include "server/convert/status.h"
 
 namespace viterbi::convert {
@@ -33,9 +34,9 @@ std::span<const engine::StateId> StatesNamed(const CompiledModel& model, const s
   return model.states_of_label[label];
 }
 
-// Returns how many states it lists.
-absl::StatusOr<size_t> CheckConstraint(const CompiledModel& model, const v1::Constraint& message,
-                                       int index) {
+// Checks `message`, and calls take(span of states) for each state or name that it lists.
+absl::Status ReadConstraint(const CompiledModel& model, const v1::Constraint& message, int index,
+                            const auto& take) {
   const int64_t first = message.first_step();
   const auto refuse = [&](const std::string& cause) {
     return WithReason(absl::InvalidArgumentError(
@@ -53,32 +54,33 @@ absl::StatusOr<size_t> CheckConstraint(const CompiledModel& model, const v1::Con
     return refuse("no state is allowed; give states or names");
   }
 
-  for (const int32_t state : message.states()) {
-    if (state >= 0 && state < model.state_count) continue;
-    return refuse(absl::StrFormat("there is no state %d; the model's are 0 to %d", state,
-                                  model.state_count - 1));
-  }
-  size_t count = message.states_size();
-  for (engine::StateId own = 0; const std::string& name : message.names()) {
-    const size_t named = StatesNamed(model, name, own).size();
-    if (named == 0) return refuse("the model has no state or label " + Quoted(name));
-    count += named;
-  }
-  return count;
-}
-
-engine::Constraint ToConstraint(const CompiledModel& model, const v1::Constraint& message,
-                                size_t states) {
-  const int64_t first = message.first_step();
-  engine::Constraint constraint{{first, message.has_end_step() ? message.end_step() : first + 1},
-                                {}};
-  constraint.states.reserve(states);
-  constraint.states.assign(message.states().begin(), message.states().end());
-  for (engine::StateId own = 0; const std::string& name : message.names()) {
+  const auto take_named = [&](const std::string& name) {
+    engine::StateId own = 0;
     const auto named = StatesNamed(model, name, own);
-    constraint.states.insert(constraint.states.end(), named.begin(), named.end());
+    take(named);
+    return named.empty() ? refuse("the model has no state or label " + Quoted(name))
+                         : absl::OkStatus();
+  };
+  const std::optional<bool> states = AreNames(model.state_numbering, message.integers());
+  const std::optional<bool> labels = AreNames(model.label_numbering, message.integers());
+  for (const int32_t state : message.states()) {
+    if (!states || !labels) {
+      return refuse(absl::StrFormat(
+          R"(the model's states are named or labelled by numbers; for a name write "%d" or pass )"
+          R"(symbols="names", and for an index from 0 pass symbols="indices")",
+          state));
+    }
+    if (*states || *labels) {
+      VITERBI_RETURN_IF_ERROR(take_named(std::to_string(state)));
+    } else if (state >= 0 && state < model.state_count) {
+      take(std::span(&state, 1));
+    } else {
+      return refuse(absl::StrFormat("there is no state %d; the model's are 0 to %d", state,
+                                    model.state_count - 1));
+    }
   }
-  return constraint;
+  for (const std::string& name : message.names()) VITERBI_RETURN_IF_ERROR(take_named(name));
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -123,14 +125,22 @@ absl::StatusOr<std::vector<engine::Constraint>> ToConstraints(
   std::vector<size_t> states(messages.size());
   size_t bytes = 0;
   for (int i = 0; i < messages.size(); ++i) {
-    VITERBI_ASSIGN_OR_RETURN(states[i], CheckConstraint(model, messages[i], i));
+    VITERBI_RETURN_IF_ERROR(
+        ReadConstraint(model, messages[i], i, [&](auto some) { states[i] += some.size(); }));
     bytes += sizeof(engine::Constraint) + kSmallestAllocation + states[i] * sizeof(engine::StateId);
   }
   VITERBI_RETURN_IF_ERROR(memory.Grow(bytes));
   std::vector<engine::Constraint> constraints;
   constraints.reserve(messages.size());
   for (int i = 0; i < messages.size(); ++i) {
-    constraints.push_back(ToConstraint(model, messages[i], states[i]));
+    const int64_t first = messages[i].first_step();
+    constraints.push_back(
+        {{first, messages[i].has_end_step() ? messages[i].end_step() : first + 1}, {}});
+    auto& allowed = constraints.back().states;
+    allowed.reserve(states[i]);
+    VITERBI_RETURN_IF_ERROR(ReadConstraint(model, messages[i], i, [&](auto some) {
+      allowed.insert(allowed.end(), some.begin(), some.end());
+    }));
   }
   return constraints;
 }

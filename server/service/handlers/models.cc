@@ -1,5 +1,6 @@
 #include <string>
 
+#include "server/convert/model/schema.h"
 #include "server/service/call.h"
 #include "server/service/handlers/common.h"
 #include "server/service/methods.h"
@@ -60,6 +61,18 @@ Task<> HandleGetModel(Call& call) {
   return AskRegistry<v1::GetModelRequest>(
       call, call.state().lookups, [&call](const auto& request, auto& reply_memory) {
         return call.state().registry->Get(request, reply_memory);
+      });
+}
+
+Task<> HandleMatchColumns(Call& call) {
+  return AskRegistry<v1::MatchColumnsRequest>(
+      call, call.state().lookups,
+      [&call](const auto& request, auto& memory) -> absl::StatusOr<v1::MatchColumnsResponse> {
+        VITERBI_ASSIGN_OR_RETURN(const auto model, call.state().registry->Load(KeyOf(request)));
+        VITERBI_ASSIGN_OR_RETURN(auto response,
+                                 convert::MatchColumns(model->compiled, request, memory));
+        response.set_digest(model->info.digest());
+        return response;
       });
 }
 

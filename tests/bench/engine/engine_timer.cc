@@ -11,6 +11,7 @@
 #include "absl/strings/numbers.h"
 #include "server/convert/model/model.h"
 #include "server/convert/model/model_file.h"
+#include "server/convert/model/schema.h"
 #include "server/convert/request/observations.h"
 #include "server/engine/parallel/lane_batch.h"
 #include "tests/bench/engine/drive.h"
@@ -78,10 +79,7 @@ absl::Status Time(const std::string& folder, const Flags& flags) {
   VITERBI_ASSIGN_OR_RETURN(const v1::Model message, convert::ParseModelFile(text.str(), unlimited));
   VITERBI_ASSIGN_OR_RETURN(const convert::CompiledModel model, convert::Compile(message));
   v1::GetModelResponse described;
-  described.mutable_info()->set_emission(model.emission);
-  described.mutable_info()->set_state_count(model.state_count);
-  described.mutable_info()->set_column_count(model.column_count);
-  described.mutable_info()->set_symbol_count(model.vocabulary.symbol_count);
+  VITERBI_RETURN_IF_ERROR(convert::WriteSchema(model, *described.mutable_schema(), unlimited));
   VITERBI_ASSIGN_OR_RETURN(const v1::JoinedSequences input, ReadWorkload(described, folder));
   convert::ObservationReader reader(model);
   VITERBI_RETURN_IF_ERROR(reader.Start(input.observations()));

@@ -41,7 +41,7 @@ absl::Status Time(const std::string& address, const std::string& name, const std
   client::ClientOptions options;
   options.address = address;
   VITERBI_ASSIGN_OR_RETURN(const client::Client client, client::Client::Create(options));
-  VITERBI_ASSIGN_OR_RETURN(const auto reference, ParseModelReference(name, v1::MODEL_VIEW_NAMES));
+  VITERBI_ASSIGN_OR_RETURN(const auto reference, ParseModelReference(name, v1::MODEL_VIEW_SCHEMA));
   VITERBI_ASSIGN_OR_RETURN(const v1::GetModelResponse model, client.GetModel(reference));
   VITERBI_ASSIGN_OR_RETURN(const v1::JoinedSequences input, bench::ReadWorkload(model, folder));
 

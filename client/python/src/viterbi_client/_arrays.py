@@ -14,9 +14,10 @@ _INTEGERS = [np.iinfo(kind) for kind in ("u1", "i1", "u2", "i2", "u4", "i4")]
 _DTYPES = {
     number: np.dtype(name.removeprefix("ELEMENT_TYPE_").lower()).newbyteorder("<")
     for name, number in proto.ElementType.items()
-    if number != proto.ELEMENT_TYPE_UNSPECIFIED
+    if number != proto.ELEMENT_TYPE_UNSPECIFIED and not name.endswith("_OR_NAN")
 }
 _ELEMENT_TYPES: dict[np.dtype[Any], Any] = {dtype: number for number, dtype in _DTYPES.items()}
+_OR_NAN = {1: proto.ELEMENT_TYPE_UINT8_OR_NAN, 2: proto.ELEMENT_TYPE_UINT16_OR_NAN}
 # Real measurements show in their first few values that they need all their bits.
 _SAMPLE_SIZE = 64
 _BLOCK_SIZE = 1 << 15
@@ -31,6 +32,18 @@ def narrowest(numbers: Array) -> Array:
         return _narrowest_floats(numbers)
     dtype = numbers.dtype if numbers.itemsize == 1 else _integer_type(numbers) or numbers.dtype
     return np.ascontiguousarray(numbers, dtype.newbyteorder("<"))
+
+
+def narrowest_with_gaps(floats: Array) -> Array | None:
+    """Symbols or counts with NaN among them, as integers whose largest value stands for NaN."""
+    sample = floats.flat[:_SAMPLE_SIZE]
+    if (sample > np.floor(sample)).any():
+        return None
+    highest = np.fmax.reduce(floats, axis=None)
+    if not highest < np.iinfo("u2").max:
+        return None
+    kind = np.iinfo("u1" if highest < np.iinfo("u1").max else "u2")
+    return _cast_exactly(np.fmin(floats, kind.max), kind.dtype)
 
 
 def _integer_type(numbers: Array) -> np.dtype[Any] | None:
@@ -66,18 +79,20 @@ def _cast_exactly(numbers: Array, dtype: np.dtype[Any]) -> Array | None:
     return narrow
 
 
-def _describe(numbers: Array, into: proto.Array) -> None:
+def _describe(numbers: Array, into: proto.Array, largest_is_nan: bool) -> None:
     into.shape.extend(numbers.shape)
-    into.type = _ELEMENT_TYPES[numbers.dtype]
+    into.type = _OR_NAN[numbers.itemsize] if largest_is_nan else _ELEMENT_TYPES[numbers.dtype]
 
 
-def pack(numbers: Array, into: proto.Array) -> None:
-    """`numbers` comes from narrowest()."""
-    _describe(numbers, into)
+def pack(numbers: Array, into: proto.Array, largest_is_nan: bool = False) -> None:
+    """`numbers` comes from narrowest() or narrowest_with_gaps()."""
+    _describe(numbers, into, largest_is_nan)
     into.packed = numbers.tobytes()
 
 
-def serialize_with(numbers: Array, message: Any, path: Sequence[str]) -> bytes:
+def serialize_with(
+    numbers: Array, message: Any, path: Sequence[str], largest_is_nan: bool
+) -> bytes:
     """`message`, serialized with `numbers` packed into the Array that the fields `path` lead to.
 
     protobuf would copy the numbers four times, each into fresh memory. This copies them once: they
@@ -87,7 +102,7 @@ def serialize_with(numbers: Array, message: Any, path: Sequence[str]) -> bytes:
     for name in path:
         tags.append(inner.DESCRIPTOR.fields_by_name[name].number)
         inner = getattr(inner, name)
-    _describe(numbers, inner)
+    _describe(numbers, inner, largest_is_nan)
     prefix = b""
     for tag in reversed([*tags, proto.Array.PACKED_FIELD_NUMBER]):
         length = _varint(len(prefix) + numbers.nbytes)

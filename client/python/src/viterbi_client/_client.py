@@ -16,7 +16,7 @@ from ._connection import (
     deadline_after,
     tls_credentials,
 )
-from ._constraints import Constraints, read_constraints
+from ._constraints import Constraints
 from ._errors import Error, invalid, too_large
 from ._models import register_request
 from ._observations import Observations, Reader
@@ -143,6 +143,9 @@ class Client:
             version, digest: Pin the model. Default: the latest.
             features: Names the columns of an array.
             missing_features: The model's features that the input lacks.
+            symbols: "names" or "indices": what integers are, if the model's symbols or states
+                are named by numbers.
+            any_order: Takes a table's rows as they come, even if their dates fall.
             path_format: "indices" (the default), "names" or "runs".
             n_best, confidence, posteriors, filtered, log_likelihood: See `Result`.
             timeout: Overrides the client's.
@@ -231,7 +234,7 @@ class Client:
         """
         reference, reader, rest = self._prepare(model, options, StreamOptions, None)
         config = as_message(proto.StreamConfig, {"resumable": True, **rest})
-        return Stream(reference, reader, config, read_constraints(constraints))
+        return Stream(reference, reader, config, reader.read_constraints(constraints))
 
     def decode_stream(
         self,
@@ -264,9 +267,9 @@ class Client:
         pins = rest.pop("version", None), rest.pop("digest", None)
         deadline = deadline_after(rest.pop("timeout", timeout))
         reference = ModelReference(self._connection, model, *pins, deadline)
-        columns = rest.pop("features", None), rest.pop("missing_features", None)
+        reader = Reader(reference, *[rest.pop(name, None) for name in Reader.OPTIONS])
         rest["path_format"] = wire_format(rest.get("path_format", "indices"))
-        return reference, Reader(reference.describe, *columns), rest
+        return reference, reader, rest
 
 
 def _check_is_several(what: str, items: object) -> None:

@@ -13,16 +13,16 @@ from ._errors import invalid
 Constraints = Mapping[Any, int | str | Iterable[int | str]]
 
 
-def read_constraints(constraints: Constraints | None) -> list[proto.Constraint]:
+def read_constraints(constraints: Constraints | None, integers: Any) -> list[proto.Constraint]:
     if constraints is None:
         return []
     if not hasattr(constraints, "items"):
         raise invalid("constraints must be a dict such as {5: [0, 2], range(10, 20): 'Sunny'}")
-    return [_read(steps, states) for steps, states in constraints.items()]
+    return [_read(steps, states, integers) for steps, states in constraints.items()]
 
 
-def _read(steps: Any, states: Any) -> proto.Constraint:
-    constraint = proto.Constraint()
+def _read(steps: Any, states: Any, integers: Any) -> proto.Constraint:
+    constraint = proto.Constraint(integers=integers)
     try:
         if not isinstance(steps, range):
             steps = range(operator.index(steps), operator.index(steps) + 1)

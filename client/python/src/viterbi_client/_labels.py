@@ -1,4 +1,4 @@
-"""Matches the labels of pandas objects to a model's names."""
+"""Puts the pandas objects in a model that is yet to be registered in the order of its names."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -12,11 +12,11 @@ _BY_TWO_STATES = ("transitions", "log_transitions")
 
 
 def _key(name: str) -> str:
-    return "".join(name.casefold().replace("_", "").replace("-", "").split())
+    return "".join(name.casefold().replace("_", "").replace("-", "").replace(".", "").split())
 
 
-def respelled(labels: Sequence[str], names: Iterable[str]) -> list[str]:
-    """`labels`, spelt as `names` where the two differ only in case, spaces, _ and -."""
+def _respelled(labels: Sequence[str], names: Iterable[str]) -> list[str]:
+    """`labels`, spelt as `names` where the two differ only in case, spaces, _, - and '.'."""
     wanted = set(names)
     spellings: dict[str, list[str]] = {}
     for name in wanted.difference(labels):
@@ -77,7 +77,7 @@ def _ordered(table: Any, names_by_axis: list[list[str] | None], place: str) -> A
     array = np.asarray(table)
     for axis, (index, names) in enumerate(zip(table.axes, names_by_axis, strict=False)):
         numbers = [str(number) for number in range(len(index))]
-        labels = respelled(_names(index), names or [])
+        labels = _respelled(_names(index), names or [])
         if names is None or (labels == numbers and sorted(names) != sorted(numbers)):
             continue
         if set(labels).isdisjoint(names):

@@ -1,203 +1,146 @@
-"""The caller's data as steps that can be measured, cut, joined and sent."""
+"""Turns the caller's data into steps. The server applies the rules that need the model."""
 
-import sys
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import reduce
+import contextlib
+from collections.abc import Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from . import proto
-from ._arrays import Array, narrowest, pack, serialize_with
+from ._arrays import Array
+from ._connection import ModelReference
+from ._constraints import Constraints, read_constraints
 from ._errors import invalid
-from ._labels import respelled
+from ._steps import Content, Steps
+from ._tables import FIRST_CELLS, Table, any_labelled, as_text, check_order, with_none
 
 # An array, a list of numbers or tokens, a string, or a pandas object.
 Observations = Any
-# Numbers, tokens or text.
-Content = Array | list[str] | str
+Symbols = Literal["names", "indices"]
 
-_CHEAP_TO_COPY_BYTES = 1 << 16
-
-
-@dataclass(frozen=True, slots=True)
-class Steps:
-    content: Content
-    features: tuple[str, ...] = ()
-    missing_features: tuple[str, ...] = ()
-
-    def __len__(self) -> int:
-        return len(self.content)
-
-    def __getitem__(self, steps: slice) -> "Steps":
-        return Steps(self.content[steps], self.features, self.missing_features)
-
-    def size(self) -> int:
-        """A tight upper bound on the bytes sent for these steps."""
-        content = self.content
-        names = sum(map(_text_size, self.features + self.missing_features))
-        if isinstance(content, np.ndarray):
-            return names + content.nbytes
-        if isinstance(content, str):
-            return names + _text_size(content)
-        return names + _text_size("".join(content)) + 2 * len(content)
-
-    def pieces(self, max_size: int) -> Iterator["Steps"]:
-        """Consecutive parts, each of at most `max_size` bytes or a single step."""
-        count = min(-(-self.size() // max_size), len(self))
-        if count <= 1:
-            yield self
-            return
-        for i in range(count):
-            yield from self[len(self) * i // count : len(self) * (i + 1) // count].pieces(max_size)
-
-    def copy(self) -> "Steps":
-        content = self.content if isinstance(self.content, str) else self.content.copy()
-        return Steps(content, self.features, self.missing_features)
-
-    def write(self, into: proto.Observations) -> None:
-        into.SetInParent()
-        if len(self) == 0:
-            return
-        self._write_names(into)
-        if isinstance(self.content, np.ndarray):
-            pack(self.content, into.values)
-        elif isinstance(self.content, str):
-            into.text = self.content
-        else:
-            into.tokens.values.extend(self.content)
-
-    def serialize(self, request: Any, *path: str) -> bytes:
-        """`request` with these steps in the Observations that the fields `path` lead to."""
-        into = reduce(getattr, path, request)
-        if isinstance(self.content, np.ndarray) and self.content.nbytes > _CHEAP_TO_COPY_BYTES:
-            self._write_names(into)
-            return serialize_with(self.content, request, (*path, "values"))
-        self.write(into)
-        return bytes(request.SerializeToString())
-
-    def _write_names(self, into: proto.Observations) -> None:
-        into.features.extend(self.features)
-        into.missing_features.extend(self.missing_features)
+_INTEGERS = {
+    None: proto.INTEGERS_UNSAID,
+    "names": proto.INTEGERS_NAMES,
+    "indices": proto.INTEGERS_UNSPECIFIED,
+}
 
 
-def _text_size(text: str) -> int:
-    size = len(text.encode())
-    return size + size // 64 + 2
-
-
-def names_of(option: str, names: Sequence[str] | None) -> tuple[str, ...]:
+def _names_of(option: str, names: Sequence[str] | None) -> tuple[str, ...]:
     if isinstance(names, str):
         raise invalid(f"{option} must be a list of names, such as [{names!r}]")
     return () if names is None else tuple(map(str, names))
 
 
 class Reader:
-    """Turns the inputs of one call into Steps.
+    """Reads the inputs of one call. A table with headings costs a round trip, once."""
 
-    `describe` is called only for a table with named columns, since it costs a round trip.
-    """
+    OPTIONS = ("features", "missing_features", "symbols", "any_order")
 
     def __init__(
         self,
-        describe: Callable[[], proto.GetModelResponse],
+        model: ModelReference,
         features: Sequence[str] | None,
         missing_features: Sequence[str] | None,
+        symbols: Symbols | None,
+        any_order: bool | None,
     ) -> None:
-        self._describe = describe
-        self._features = names_of("features", features)
-        self._missing_features = names_of("missing_features", missing_features)
+        if symbols not in tuple(_INTEGERS):
+            raise invalid(f'symbols is {symbols!r}, not "names" or "indices"')
+        self._model = model
+        self._features = _names_of("features", features)
+        self._missing_features = _names_of("missing_features", missing_features)
+        self._integers = _INTEGERS[symbols]
+        self._any_order = any_order
+        self._matches: dict[Any, proto.MatchColumnsResponse] = {}
+        self._latest_date = np.nan
 
-    def read(self, data: Observations) -> Steps:
-        features = self._features
-        if hasattr(data, "columns"):
-            content, features = self._table(data, list(data.columns))
-        elif isinstance(data, np.ndarray) and data.dtype.names:
-            content, features = self._table(data, list(data.dtype.names))
-        elif isinstance(data, list | tuple) and _any_labelled([data]):
-            content, features = self._table(_by_column(data), _labels(data[0]))
+    def read_constraints(self, constraints: Constraints | None) -> list[proto.Constraint]:
+        return read_constraints(constraints, self._integers)
+
+    def read(
+        self, data: Observations, *, lengths: Array | None = None, goes_on: bool = False
+    ) -> Steps:
+        """`lengths` cut the data into sequences, or else it `goes_on`, as a stream's chunk does."""
+        if (table := Table.of(data)) is None:
+            content, features = _content(data), self._features
         else:
-            content = _content(data)
-            # With some features missing, a Series could be taken for the wrong one.
-            if self._missing_features and not features and hasattr(data, "to_frame"):
-                known = self._describe().names.features
-                features = tuple(set(respelled([str(data.name)], known)).intersection(known))
-        if isinstance(content, np.ndarray):
-            content = narrowest(content)
-        return Steps(content, features, self._missing_features)
+            content, features = self._observed(table), ()
+        if lengths is not None and lengths.sum() != len(content):
+            raise invalid(f"the lengths sum to {lengths.sum()}, but there are {len(content)} steps")
+        if table and not self._any_order and (seconds := table.seconds()) is not None:
+            self._latest_date = check_order(
+                seconds, self._latest_date if goes_on else np.nan, lengths
+            )
+        return Steps.of(content, features, self._missing_features, self._integers)
 
     def read_joined(self, sequences: list[Observations]) -> Steps:
         """`sequences` end to end. Raises ValueError, TypeError or Error unless they are alike."""
         kinds = set(map(type, sequences))
         if kinds == {str}:
             return self.read("".join(sequences))
-        if kinds <= {list, tuple} and not _any_labelled(sequences):
+        if kinds <= {list, tuple} and not any_labelled(sequences):
             return self.read(list(chain.from_iterable(sequences)))
-        if kinds == {np.ndarray}:
+        if kinds == {np.ndarray} and not sequences[0].dtype.names:
             joined = np.concatenate(sequences)
             # Numbers joined to strings have silently become strings.
             if joined.dtype.kind != "U" or all(each.dtype.kind == "U" for each in sequences):
                 return self.read(joined)
         raise TypeError("the sequences differ in kind")
 
-    def _table(self, table: Any, columns: list[Any]) -> tuple[Content, tuple[str, ...]]:
-        """Takes the model's features by name if it has any, and else every column in order."""
-        names = list(self._features) or [str(column) for column in columns]
-        if len(names) != len(columns):
-            raise invalid(f"features has {len(names)} names for a table of {len(columns)} columns")
-        model = self._describe().names
-        # pandas numbers the columns of a table that was made from an array.
-        unnamed = not self._features and columns == list(range(len(columns)))
-        by_name = not unnamed and len(model.features) > 0
-        wanted = names
-        if by_name:
-            names = respelled(names, model.features)
-            present = set(names).difference(self._missing_features)
-            wanted = [feature for feature in model.features if feature in present]
-        elif self._describe().info.emission == "scores":
-            names = wanted = respelled(names, model.states)
-            absent = sorted(set(model.states).difference(names))
-            if model.states and not absent:
-                wanted = list(model.states)
-            elif len(absent) < len(model.states) and not unnamed:
-                raise invalid(f"the table has a column for some states, but none for {absent[0]!r}")
-        if not wanted:
-            raise invalid(f"none of the columns {names} is among the features {model.features}")
+    def _observed(self, table: Table) -> Content:
+        headings = self._features or tuple(table.headings)
+        if len(headings) != len(table.headings):
+            raise invalid(
+                f"features has {len(headings)} names for a table of {len(table.headings)} columns"
+            )
+        if headings == ("0",):  # A Series without a name.
+            return _content(table[0])
+        if headings and len(table[0]) == 0:
+            return []
+        match = self._match(table, headings)
+        for column in match.text:
+            _check_has_no_number(table[column], headings[column])
+        if (numbers := table.numbers(match.observed)) is not None:
+            return numbers
+        parts = [_content(table[i], f"column {headings[i]!r}") for i in match.observed]
+        for column, part in zip(match.observed, parts, strict=True):
+            if len(parts) > 1 and not isinstance(part, np.ndarray):
+                text = next(filter(None, part), "")
+                raise invalid(
+                    f"column {headings[column]!r} holds text, such as {text!r}, and not numbers"
+                )
+        return parts[0] if len(parts) == 1 else np.column_stack(parts)
 
-        parts = []
-        for name in wanted:
-            if names.count(name) > 1 or columns.count(columns[names.index(name)]) > 1:
-                raise invalid(f"the table has more than one column named {name!r}")
-            part = _content(table[columns[names.index(name)]], f"column {name!r}")
-            if not isinstance(part, np.ndarray):
-                if len(wanted) == 1:
-                    return part, ()
-                raise invalid(f"column {name!r} holds text, such as {part[0]!r}, and not numbers")
-            parts.append(part)
-        return np.column_stack(parts), tuple(wanted) if by_name else ()
-
-
-def _any_labelled(sequences: Sequence[Sequence[Any]]) -> bool:
-    """Whether any starts with a row as DataFrame.iterrows and itertuples give them."""
-    kinds = {type(sequence[0]) for sequence in sequences if sequence}
-    return any(hasattr(kind, "_fields") or hasattr(kind, "to_frame") for kind in kinds)
-
-
-def _labels(row: Any) -> list[Any]:
-    return list(row.index if hasattr(row, "to_frame") else getattr(row, "_fields", ()))
+    def _match(self, table: Table, headings: tuple[str, ...]) -> proto.MatchColumnsResponse:
+        key = headings, table.numeric
+        if key not in self._matches:
+            request = proto.MatchColumnsRequest(
+                **self._model.fields(), missing_features=self._missing_features
+            )
+            for i, heading in enumerate(headings):
+                cells = [] if table.numeric[i] else as_text(table[i][:FIRST_CELLS])
+                # A long note says no more than its start does.
+                request.columns.add(
+                    heading=heading, cells=[cell[:100].encode(errors="replace") for cell in cells]
+                )
+            self._matches[key] = self._model.call(
+                self._model.connection.stubs.MatchColumns, request
+            )
+            self._model.digest = self._matches[key].digest
+        return self._matches[key]
 
 
-def _by_column(rows: Sequence[Any]) -> dict[Any, list[Any]]:
-    table: dict[Any, list[Any]] = {label: [] for label in _labels(rows[0])}
-    for step, row in enumerate(rows):
-        labels = _labels(row)
-        if set(labels) != table.keys():
-            raise invalid(f"step {step} is labelled {labels!s:.200}, unlike step 0", step)
-        for label, value in zip(labels, row, strict=True):
-            table[label].append(value)
-    return table
+def _check_has_no_number(column: Any, heading: str) -> None:
+    if getattr(getattr(column, "dtype", None), "kind", "") == "M":
+        return
+    for cell in dict.fromkeys(as_text(column)):
+        with contextlib.suppress(ValueError):
+            if np.isfinite(float(cell.replace(",", "."))):
+                raise invalid(
+                    f"column {heading!r} starts with text but also holds the number {cell}; give "
+                    "just the model's columns, with NaN for what was not observed"
+                )
 
 
 def _unmasked(data: Observations) -> Observations:
@@ -233,9 +176,7 @@ def _content(data: Observations, place: str = "the observations") -> Content:
         raise invalid(f"{place} must hold numbers or strings, not {array.dtype}")
 
     # numpy has made strings of all the items of a mixed list; look at them as they were given.
-    items = np.array(data, dtype=object)
-    if pandas := sys.modules.get("pandas"):
-        items[pandas.isna(items)] = None
+    items = with_none(data)
     if any(isinstance(item, str) for item in items.flat):
         if items.size != len(items):
             raise invalid(f"{place} hold text in several columns; tokens come one to a step")
@@ -247,15 +188,19 @@ def _content(data: Observations, place: str = "the observations") -> Content:
 
 
 def _tokens(tokens: list[Any], place: str) -> list[str]:
+    """An empty token is a missing one."""
     try:
         _checked_text("".join(tokens), place)
     except TypeError:
-        step = next(i for i, token in enumerate(tokens) if not isinstance(token, str))
-        raise invalid(
-            f"step {step} of {place} is {tokens[step]!r}, but other steps are strings; for a "
-            "missing token, use one of the model's missing_symbols",
-            step,
-        ) from None
+        tokens = [
+            "" if token is None else token for token in with_none(np.fromiter(tokens, object))
+        ]
+        for step, token in enumerate(tokens):
+            if not isinstance(token, str):
+                raise invalid(
+                    f"step {step} of {place} is {token!r}, but other steps are strings", step
+                ) from None
+        _checked_text("".join(tokens), place)
     return tokens
 
 

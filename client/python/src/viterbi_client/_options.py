@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, TypedDict
 
 from ._errors import invalid
+from ._observations import Symbols
 from ._results import PathFormat
 
 
@@ -12,6 +13,8 @@ class CallOptions(TypedDict, total=False):
     digest: str | None
     features: Sequence[str] | None
     missing_features: Sequence[str] | None
+    symbols: Symbols | None
+    any_order: bool
     timeout: float | None
 
 

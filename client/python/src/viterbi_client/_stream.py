@@ -11,10 +11,11 @@ import grpc
 
 from . import proto
 from ._connection import ModelReference, pauses
-from ._constraints import Constraints, constraints_size, read_constraints
+from ._constraints import Constraints, constraints_size
 from ._errors import Error, from_rpc
-from ._observations import Observations, Reader, Steps
+from ._observations import Observations, Reader
 from ._results import Update, read_update
+from ._steps import Steps
 
 Reply = proto.StreamingDecodeResponse
 Request = proto.StreamingDecodeRequest
@@ -132,10 +133,12 @@ class Stream:
 
         `constraints` count steps from the start of the stream, and may name any not yet sent.
         """
-        steps = self._reader.read(chunk)
+        steps = self._reader.read(chunk, goes_on=True)
         if self._config.resumable:
             steps = steps.copy()  # The caller may reuse its buffer.
-        return self._update(list(_cut(steps, read_constraints(constraints), self._piece_bytes)))
+        return self._update(
+            list(_cut(steps, self._reader.read_constraints(constraints), self._piece_bytes))
+        )
 
     def close(self) -> Update:
         """Ends the input, and returns the rest of the path and the score."""

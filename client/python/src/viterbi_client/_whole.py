@@ -3,16 +3,18 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import grpc
 import numpy as np
 from numpy.typing import ArrayLike
 
 from . import proto
 from ._connection import ModelReference
-from ._constraints import Constraints, constraints_size, read_constraints
+from ._constraints import Constraints, constraints_size
 from ._errors import Error, from_message, invalid, too_large
 from ._joined import Joined, as_joined, concatenated, read_joined, split
-from ._observations import Observations, Reader, Steps
+from ._observations import Observations, Reader
 from ._results import JoinedResult, Result, read_result
+from ._steps import Steps
 from ._stream import Stream
 
 Outcome = Result | Error
@@ -47,7 +49,7 @@ class WholeDecoder:
 
     def decode(self, observations: Observations, constraints: Constraints | None) -> Result:
         return self._decode(
-            _measured(self._reader.read(observations), read_constraints(constraints))
+            _measured(self._reader.read(observations), self._reader.read_constraints(constraints))
         )
 
     def decode_batch(
@@ -65,13 +67,12 @@ class WholeDecoder:
         return [part if isinstance(part, Error) else next(decoded) for part in parts]
 
     def decode_joined(self, observations: Observations, lengths: ArrayLike) -> JoinedResult:
-        steps, counts = self._reader.read(observations), np.asarray(lengths)
+        counts = np.asarray(lengths)
         if counts.ndim != 1 or (
             counts.size and (counts.dtype.kind not in "iu" or counts.min() < 0)
         ):
             raise invalid("lengths must be a list of whole numbers, none negative")
-        if counts.sum() != len(steps):
-            raise invalid(f"the lengths sum to {counts.sum()}, but there are {len(steps)} steps")
+        steps = self._reader.read(observations, lengths=counts.astype(np.int64))
         result, errors = self._decode_joined(steps, counts.tolist())
         if errors:
             index = min(errors)
@@ -160,11 +161,11 @@ class WholeDecoder:
         return concatenated(head, self._decode_joined(steps[cut:], lengths[half:]))
 
     def _read_alone(self, sequence: Observations, allowed: Constraints | None) -> _Sequence | Error:
-        if hasattr(sequence, "columns"):
-            self._model.describe()  # A failure here is the call's, not this sequence's.
         try:
-            return _measured(self._reader.read(sequence), read_constraints(allowed))
+            return _measured(self._reader.read(sequence), self._reader.read_constraints(allowed))
         except Error as error:
+            if error.code != grpc.StatusCode.INVALID_ARGUMENT:
+                raise  # It is the call's failure, not this sequence's.
             return error
 
     def _decode_apart(self, parts: list[_Sequence]) -> list[Outcome]:

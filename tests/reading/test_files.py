@@ -1,7 +1,4 @@
-"""The CLI's readers: a file as people save it gives a clean file's result, or a clear refusal.
-
-The models are memoryless and sharp, so the decoded states spell out the values that were read.
-"""
+"""The CLI's readers: a file as people save it gives a clean file's result, or a clear refusal."""
 
 import gzip
 import io
@@ -10,72 +7,8 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from harness import raw
 
-BAD_INPUT = 3
-LEVELS = [0, 1, 1.5, -2.25, 1234, 1234.5, 1.234]
-
-
-def memoryless(states, /, **fields):
-    return {
-        "initial": [1 / states] * states,
-        "transitions": [[1 / states] * states] * states,
-        **fields,
-    }
-
-
-def spelling(symbols, **fields):
-    emission = {"symbols": symbols, "probabilities": np.eye(len(symbols)), **fields}
-    return memoryless(len(symbols), categorical=emission)
-
-
-PAIR = {"means": [[0, 0], [1.5, 0], [0, 1.5], [1.5, 1.5]], "variances": [[0.1, 0.1]] * 4}
-MODELS = {
-    "level": memoryless(7, gaussian={"means": LEVELS, "variances": [1e-3] * 7}),
-    "numbered": memoryless(2, states=["1", "2"], gaussian={"means": [0, 1], "variances": [1, 1]}),
-    "pair": memoryless(4, gaussian=PAIR),
-    "xy": memoryless(4, features=["x_acc", "y"], gaussian=PAIR),
-    "scores": memoryless(2, states=["a", "b"], scores={"scale": "LOG"}),
-    "words": spelling(["walk", "shop", "stay in", "café"]),
-    "dna": spelling(list("ACGT"), missing_symbols=["N"]),
-    "dice": spelling(list("123")),
-    "letters": spelling(["a", " ", "é", "字"]),
-    "kana": spelling(["?", "か", "が"], unknown_symbol="?"),
-    "tagger": spelling(["<unk>", "the", "dog", ",", '"', "#"], unknown_symbol="<unk>"),
-    "indices": memoryless(3, categorical={"probabilities": np.eye(3)}),
-}
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _models(stubs):
-    for name, model in MODELS.items():
-        raw.register(stubs, f"input-{name}", model)
-
-
-@pytest.fixture
-def decode(cli, tmp_path):
-    def run(model, content, *flags, file="data.txt", check=True):
-        path = tmp_path / file
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return cli("decode", f"input-{model}", path, "--format", "jsonl", *flags, check=check)
-
-    return run
-
-
-def paths(done):
-    """Each sequence's states, with None where nothing was observed."""
-    result = []
-    for line in map(json.loads, done.stdout.splitlines()):
-        for first, end in line.get("missing", []):
-            line["states"][first:end] = [None] * (end - first)
-        result.append(line["states"])
-    return result
-
-
-def npy(array):
-    file = io.BytesIO()
-    np.save(file, array)
-    return file.getvalue()
+from .models import BAD_INPUT, case_id, npy, paths
 
 
 def savetxt(array, **options):
@@ -114,6 +47,14 @@ SAME_TABLE = {
     "r": '"x_acc" "y"\n"1" 1.5 0\n"2" 0 1.5\n"3" 1.5 1.5\n',
     **{f"npy {dtype}": npy(XY.astype(dtype)) for dtype in ("<f8", ">f8", "<f4", "<f2")},
     "npy in fortran order": npy(np.asfortranarray(XY)),
+    "gzip padded with zeros": gzip.compress(CLEAN.encode()) + bytes(512),
+    "bars": CLEAN.replace(",", "|"),
+    "title with a number": "Report 2024\n" + CLEAN,
+    "r with commas": '"x_acc","y"\n"1",1.5,0\n"2",0,1.5\n"3",1.5,1.5\n',
+    "npy of Python 2": npy(XY).replace(b"(3, 2), }  ", b"(3L, 2L), }"),
+    "npy with double quotes": npy(XY).replace(b"'", b'"'),
+    "npy without a byte order": npy(XY).replace(b"'<f8'", b"'f8' "),
+    "npy with a type's name": npy(XY).replace(b"'<f8'", b"'float64'").replace(b"}    ", b"}"),
     "npy gzipped": gzip.compress(npy(XY)),
 }
 
@@ -143,7 +84,14 @@ READINGS = [
     ("pair", "0,1\n1.5,0.0\n", ["--header", "yes"], [[1]]),
     ("level", "7\n8\n1\n", ["--skip-lines", 2], [[1]]),
     ("xy", "x_acc,y\n", [], [[]]),
-    ("level", "", [], [[]]),
+    ("tags", "word,B,O\nWord,-1,0\nof,-1,0\nParis,0,-1\n", ["--carry", "word"], [[0, 0, 1]]),
+    ("tags", "word,B,O\nB,-1,0\ntotal,-1,0\n1999,0,-1\n", ["--carry", "word"], [[0, 0, 1]]),
+    ("tags", "B,O\n-1,0\n", ["--columns", "B,O"], [[0]]),
+    ("level", "Price,Close\nTicker,ABC\nDate,\n2024-01-02,1\n", [], [[1]]),
+    ("level", "day,v\n2024-01-02,1\n", ["--carry", "day,v"], [[1]]),
+    ("level", "month,at,v\nJan 2024,1/2/2024 3:00 PM,1\n", [], [[1]]),
+    ("temp", "Daily temp readings\nday,temp\nmon,1\n", [], [[1]]),
+    ("temp", "day;air temp;temp\nmon;0;1,5\n", [], [[2]]),
     ("level", "quarter,flow\n2024Q1,1\n2024Q2,0\n", [], [[1, 0]]),
     ("level", "year,flow\n1871,1\n1872,0\n", ["--columns", "flow"], [[1, 0]]),
     # Numbers
@@ -193,7 +141,11 @@ READINGS = [
     ("kana", "かか\u3099が\n", [], [[1, 2, 2]]),
     ("tagger", 'the 3 dog , " cat\n', [], [[1, 0, 2, 3, 4, 0]]),
     ("tagger", 'the\tDT\n"\tQ\n#\tX\ncat\tNN\n', ["--columns", 1], [[1, 4, 5, 0]]),
-    ("tagger", "the\tDT\n,\t,\ndog\tNN\n", ["--carry", 1], [[1, 3, 2]]),
+    ("tagger", "the\tDT\n,\t,\ndog\tNN\n", ["--carry", "symbol"], [[1, 3, 2]]),
+    ("corpus", 'the\tDT\nNew York\tNP\n""\tQ\nSan Jose\tNP\n', [], [[1, 2, 3, 0]]),
+    ("tagger", 'the\tDT\n""""\tQ\n"dog"\tNN\n', [], [[1, 4, 2]]),
+    ("tagger", "the\u00a0dog\n", [], [[0]]),
+    ("dna", "a\nc\ng\n", [], [[0, 1, 2]]),
     ("tagger", "Word\tTag\nthe\tDT\ndog\tNN\n", [], [[1, 2]]),
     ("tagger", "the\ndog\n\ndog\n", ["--blank-lines", "skip"], [[1, 2, 2]]),
     ("tagger", "cat\tNN\nthe\tDT\ndog\tNN\n", [], [[0, 1, 2]]),
@@ -209,6 +161,25 @@ READINGS = [
         [],
         [[0, 1, 2, 3, None, None, 0], [], [3, 3]],
     ),
+    *[
+        (model, content, ["--split", "lines"], expected)
+        for model, content, expected in [
+            ("dna", "A\t\tC\n\tG\t\t\n", [[0, None, 1], [None, 2]]),
+            ("dna", "A,A,,,\nC,,,,G\n", [[0, 0], [1, None, None, None, 2]]),
+            ("ac", "a,C,x\n", [[1, 2, 0]]),
+            ("tagger", "the,dog,cat\ncat,,the\n", [[1, 2, 0], [0, None, 1]]),
+            ("tagger", "cat,rat\n", [[0, 0]]),
+            ("tagger", 'the dog , " cat\n', [[1, 2, 3, 4, 0]]),
+            ("corpus", "the\tNew York\n", [[1, 2]]),
+            ("words", "id,d1,d2\n1,walk,shop\n2,shop,\n3,,\n", [[0, 1], [1], []]),
+            ("words", "name;d1;d2\nann;walk;stay in\n", [[0, 2]]),
+            ("level", "patient,t1,t2\nP1,1,0\nP2,1.5,NA\n", [[1, 0], [2, None]]),
+            ("words", '"","V1","V2"\n"1","walk","shop"\n"2","shop",NA\n', [[0, 1], [1, None]]),
+            ("words", '"V1" "V2"\n"1" "walk" "stay in"\n', [[0, 2]]),
+            ("words", '"walk","shop"\n', [[0, 1]]),
+            ("tagger", '"id","w1","w2"\n"s1","the",","\n', [[1, 3]]),
+        ]
+    ],
     ("dna", "ACG\n\nTT\n", [], [[0, 1, 2], [3, 3]]),
     ("dna", "ACG\nTT\n", ["--split", "none"], [[0, 1, 2, 3, 3]]),
     ("tagger", "the dog\ndog\n", [], [[1, 2], [2]]),
@@ -221,10 +192,6 @@ READINGS = [
 ]
 
 
-def case_id(value):
-    return value[:24] if isinstance(value, str) else ""
-
-
 @pytest.mark.parametrize(("model", "content", "flags", "expected"), READINGS, ids=case_id)
 def test_reads(decode, model, content, flags, expected):
     assert paths(decode(model, content, *flags)) == expected
@@ -235,19 +202,24 @@ REFUSALS = [
     ("xy", "x_acc,y\n1,2\n#DIV/0!,2\n", [], "line 3"),
     ("xy", "x_acc,y\nm,kg\n1,2\n", [], "line 2"),
     ("xy", "x_acc,y\n1,2\n1,2\n3\n", [], "line 4"),
-    ("xy", "x_acc,y\n1,5,2,5\n1,5,2,5\n", [], "line 1: this header has 2 cells"),
+    ("xy", "x_acc,y\n1,5,2,5\n1,5,2,5\n", [], 'line 1: "x_acc,y" has 2 cell(s)'),
     ("xy", 'x_acc,y\n1,2\n1,"2\n1,2\n', [], "line 3: a quote is never closed"),
     ("xy", "x_acc,z\n1,2\n", [], 'no column for the model\'s "y"'),
     ("xy", "x_acc,y,y\n1,2,3\n", [], "columns 2 and 3"),
     ("xy", "x_acc;y\n963;1.120\n", [], "--decimal"),
     ("xy", "x_acc\ty\n963\t1,120\n", [], "--decimal"),
     ("xy", "x_acc;y\n1,5;2.5\n", [], "decimal comma"),
-    ("xy", "day,x_acc,y\n1,1,2\nTotal,1,2\n", [], "line 3"),
+    ("xy", "day,x_acc,y\n1,1,2\n2,1,2\nTotal,1,2\n", [], "line 4"),
     ("xy", "x_acc,y\n1,2\n1,inf\n", [], "line 3"),
     ("xy", CLEAN.encode("utf-16"), [], "UTF-16"),
     ("xy", gzip.compress(CLEAN.encode())[:-9], [], "cut short"),
     ("xy", gzip.compress(CLEAN.encode())[:-8] + bytes(8), [], "damaged"),
-    ("xy", b"PK\3\4", [], ".npz"),
+    ("xy", b"PK\3\4", [], "zip archive"),
+    *[(model, b"", [], "empty") for model in ("level", "dna")],
+    ("level", gzip.compress(b""), [], "empty"),
+    ("level", "# nothing\n\n", [], "no rows"),
+    ("xy", "y,x_acc\n1,2,a\n", [], "line 1"),
+    ("level", "id,t1\na,1,0\n", ["--split", "lines"], "longer than the header"),
     ("pair", "0,1\n1.5,0.5\n", [], "--header"),
     ("pair", pd.DataFrame(XY)[[1, 0]].to_csv(index=False), [], "--header"),
     ("level", pd.DataFrame(XY).to_csv(), ["--split", "lines"], "pandas' header"),
@@ -272,7 +244,7 @@ REFUSALS = [
     ("words", "wlak\nshop\n", [], 'line 1: "wlak" is not one of the model\'s symbols'),
     ("level", "v\n1\n\n0\n", [], "line 3: in a table of one column, this blank line"),
     ("level", "1\n\n1\n0\n", [], "line 2: in a table of one column, this blank line"),
-    ("level", "1\n\n1\n\n\n\n0\n", [], "line 4: in a table of one column, this blank line"),
+    ("level", "1\n\n1\n\n\n\n0\n", [], "line 5: in a table of one column, this blank line"),
     ("words", "walk\nshop\n\nwalk\n", [], "--blank-lines missing"),
     ("level", "v\n\n1\n0\n", [], "line 2: in a table of one column, this blank line"),
     ("tagger", "the\tDT\ndog\tNN\n\ndog\tNN\n", [], "line 3: this blank line could end"),
@@ -284,13 +256,12 @@ REFUSALS = [
     ("tagger", "0\nthe\ndog\n", [], "--header"),
     ("tagger", "the DT\ndog NN\n" * 2, [], "sentences or columns"),
     ("words", "mon,swim\ntue,shop\n", [], 'line 1: "swim" is not one of'),
-    ("words", "P9,swim\nP10,shop\n", [], "--header yes"),
+    ("words", "P9,swim\nP10,shop\nP11,walk\n", [], "--header yes"),
     ("dna", "ac\nA\nC\nG\n", [], "--header yes"),
     ("words", "mon,Walk\ntue,shop\n", [], "--header"),
     ("words", "mon,swim\ntue,shop\nwed,swim\nthu,walk\n", [], "--header"),
     ("words", "0\nwalk\nshop\n", [], "--header"),
     ("words", "day,activity\n1,Walk\n2,Shop\n", [], "--columns"),
-    ("dna", "a\nc\ng\n", [], 'line 1: "a"'),
     ("level", "?\n1\n", [], "line 1"),
     ("level", "<5\n1\n", [], "line 1"),
     ("level", "2024-01-01T10,lost\n2024-01-01T11,1\n", [], "line 1"),
@@ -304,7 +275,6 @@ REFUSALS = [
     ("dice", "1\n0\n2\n", [], "--symbols indices"),
     ("indices", "0 3\n", [], "from 0 to 2"),
     ("indices", "0\n-1\n", [], "line 2"),
-    ("tagger", "the\u00a0dog\n", [], "space"),
     ("tagger", "1\n2\n", [], "--symbols"),
     ("dna", ">r\nAC\nAXC\n", [], 'line 3: at character 2, "X"'),
     ("level", ">r\nAC\n", [], "categorical"),
@@ -401,3 +371,13 @@ def test_a_value_that_cannot_be_read_is_named_by_step_and_line(decode, model, st
     line = (start + step * good).count("\n") + 1
     assert result["step"] == good
     assert result["error"].startswith(f"step {good}, line {line}: ")
+
+
+@pytest.mark.parametrize("place", [0, 3000])
+def test_a_long_row_keeps_its_id_and_its_gaps(decode, place):
+    steps = [0, None, 1] * 50_000
+    cells = [["walk", "shop"][step] if step is not None else "" for step in steps]
+    rows = [",".join([*cells[:place], name, *cells[place:]]) + "\n" for name in ("ann", "bob")]
+    done = decode("words", "".join(rows), "--split", "lines", "--sequence-column", place + 1)
+    assert paths(done) == [steps, steps]
+    assert [json.loads(line)["sequence"] for line in done.stdout.splitlines()] == ["ann", "bob"]

@@ -1,3 +1,6 @@
+// TSV and CSV: a row for each step, or for each run.
+
+#include <csv.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -6,12 +9,26 @@
 
 #include "client/cli/output/runs.h"
 #include "client/cli/output/writer.h"
-#include "client/cli/text.h"
+#include "common/reading/cells.h"
+#include "common/text.h"
 
 namespace viterbi::cli {
 namespace {
 
 constexpr size_t kShortCopy = 32;
+
+// Users' text as a cell that pandas and spreadsheets read as text. Plain text stays as it is.
+std::string Cell(std::string_view text, bool csv) {
+  std::string cell = csv ? EscapeControls(text) : EscapeCell(text);
+  // A spreadsheet would run it as a formula.
+  if (cell.size() > 1 && std::string_view("=+-@\t").find(cell[0]) != cell.npos &&
+      !reading::IsNumber(cell))
+    cell.insert(0, "'");
+  if (!cell.starts_with('"') && !(csv && cell.find_first_of(",;\"\t\n") != cell.npos)) return cell;
+  std::string quoted(2 * cell.size() + 2, 0);
+  quoted.resize(csv_write(quoted.data(), quoted.size(), cell.data(), cell.size()));
+  return quoted;
+}
 
 // What tables of steps and of runs share: the header, and the cells that tell whose path a row is
 // on. N best paths follow one another.
@@ -19,8 +36,9 @@ class PathTableWriter : public Writer {
  public:
   explicit PathTableWriter(const WriterSetup& setup) : setup_(setup), out_(setup.out) {}
 
-  absl::Status Begin(const std::string& sequence) final {
-    if (setup_.layout.many_sequences) sequence_ = EscapeCell(sequence) + '\t';
+  absl::Status Begin(const Block& block) final {
+    sequence_ = setup_.files.size() > 1 ? Text(setup_.files[block.file]) + separator_ : "";
+    if (setup_.layout.many_sequences) sequence_ += Text(block.sequence) + separator_;
     return absl::OkStatus();
   }
 
@@ -33,11 +51,11 @@ class PathTableWriter : public Writer {
       if (!stretch.paths.empty()) {
         path.states = stretch.paths[rank].states;
         path.log_probability = stretch.paths[rank].log_probability;
-        prefix_ += fmt::format("{}\t", rank + 1);
+        prefix_ += fmt::format("{}{}", rank + 1, separator_);
       }
-      if (HasScores()) prefix_ += fmt::format("{}\t", path.log_probability.value_or(0));
+      if (HasScores()) prefix_ += fmt::format("{}{}", path.log_probability.value_or(0), separator_);
       if (setup_.options.log_likelihood) {
-        prefix_ += fmt::format("{}\t", path.log_likelihood.value_or(0));
+        prefix_ += fmt::format("{}{}", path.log_likelihood.value_or(0), separator_);
       }
       WritePath(path);
       path.confidence = {};  // It is the best path's alone.
@@ -53,12 +71,15 @@ class PathTableWriter : public Writer {
   virtual void WriteOwnHeader() = 0;
   virtual void WritePath(const Stretch& stretch) = 0;
 
+  std::string Text(std::string_view text) const { return Cell(text, separator_ == ","); }
+
   void WriteCells(std::span<const std::string> cells) {
-    for (const std::string& cell : cells) out_ << "\t" << EscapeCell(cell);
+    for (const std::string& cell : cells) out_ << separator_ << Text(cell);
   }
 
   const WriterSetup& setup_;
-  Stdout& out_;
+  Output& out_;
+  const std::string separator_ = setup_.options.format == OutputFormat::kCsv ? "," : "\t";
   // The cells that start each row of the current path.
   std::string prefix_;
 
@@ -68,10 +89,11 @@ class PathTableWriter : public Writer {
   // Not before there is something to put under it, so that a failure leaves stdout empty.
   void WriteHeader() {
     if (std::exchange(header_written_, true)) return;
-    if (setup_.layout.many_sequences) out_ << "sequence\t";
-    if (setup_.options.n_best > 0) out_ << "rank\t";
-    if (HasScores()) out_ << "log_probability\t";
-    if (setup_.options.log_likelihood) out_ << "log_likelihood\t";
+    if (setup_.files.size() > 1) out_ << "file" << separator_;
+    if (setup_.layout.many_sequences) out_ << "sequence" << separator_;
+    if (setup_.options.n_best > 0) out_ << "rank" << separator_;
+    if (HasScores()) out_ << "log_probability" << separator_;
+    if (setup_.options.log_likelihood) out_ << "log_likelihood" << separator_;
     WriteOwnHeader();
     out_ << "\n";
   }
@@ -88,8 +110,8 @@ class StepWriter final : public PathTableWriter {
              !options.confidence && !options.posteriors && !options.filtered;
     const StateNames& names = setup.names;
     for (size_t state = 0; state < names.states.size(); ++state) {
-      std::string cells = '\t' + EscapeCell(names.states[state]);
-      if (names.has_labels) cells += '\t' + EscapeCell(names.labels[names.label_of[state]]);
+      std::string cells = separator_ + Text(names.states[state]);
+      if (names.has_labels) cells += separator_ + Text(names.labels[names.label_of[state]]);
       cells.reserve(kShortCopy);
       longest_ = std::max(longest_, cells.size());
       state_cells_.push_back(std::move(cells));
@@ -101,14 +123,16 @@ class StepWriter final : public PathTableWriter {
     const OutputOptions& options = setup_.options;
     out_ << "step";
     WriteCells(setup_.layout.carried);
-    out_ << (setup_.names.has_labels ? "\tstate\tlabel" : "\tstate");
-    if (options.NeedsStream()) out_ << "\tstatus";
-    if (options.mark_missing) out_ << "\tmissing";
-    if (options.confidence) out_ << "\tconfidence";
+    out_ << separator_ << "state";
+    if (setup_.names.has_labels) out_ << separator_ << "label";
+    if (options.NeedsStream()) out_ << separator_ << "status";
+    if (options.mark_missing) out_ << separator_ << "missing";
+    if (options.confidence) out_ << separator_ << "confidence";
     for (const auto& [wanted, title] :
-         {std::pair(options.posteriors, "\tposterior_"), {options.filtered, "\tfiltered_"}}) {
+         {std::pair(options.posteriors, "posterior_"), {options.filtered, "filtered_"}}) {
       if (!wanted) continue;
-      for (const std::string& state : setup_.names.states) out_ << title << EscapeCell(state);
+      for (const std::string& state : setup_.names.states)
+        out_ << separator_ << Text(title + state);
     }
   }
 
@@ -124,17 +148,18 @@ class StepWriter final : public PathTableWriter {
       WriteCells(stretch.carried.subspan(i * carried, carried));
       out_ << state_cells_[i < settled ? stretch.states[i] : stretch.provisional[i - settled]];
       if (i >= settled) {
-        out_ << "\tprovisional";
+        out_ << separator_ << "provisional";
       } else if (options.NeedsStream()) {
-        out_ << (std::ranges::binary_search(stretch.forced, step) ? "\tforced" : "\tsettled");
+        out_ << separator_
+             << (std::ranges::binary_search(stretch.forced, step) ? "forced" : "settled");
       }
-      if (options.mark_missing) out_ << (gaps.Contains(step) ? "\t1" : "\t0");
-      if (options.confidence) out_ << "\t";
+      if (options.mark_missing) out_ << separator_ << (gaps.Contains(step) ? "1" : "0");
+      if (options.confidence) out_ << separator_;
       if (!stretch.confidence.empty()) out_ << stretch.confidence[i];
       for (const std::span<const double> table : {stretch.posteriors, stretch.filtered}) {
         if (table.empty()) continue;
         for (const double p : table.subspan(i * state_cells_.size(), state_cells_.size())) {
-          out_ << "\t" << p;
+          out_ << separator_ << p;
         }
       }
       out_ << "\n";
@@ -192,11 +217,11 @@ class RunWriter final : public PathTableWriter {
 
  private:
   void WriteOwnHeader() override {
-    out_ << "first_step\tend_step";
+    out_ << "first_step" << separator_ << "end_step";
     WriteCells(setup_.layout.carried);
-    out_ << "\tlabel";
-    if (setup_.options.mark_missing) out_ << "\tmissing";
-    if (setup_.options.confidence) out_ << "\tconfidence";
+    out_ << separator_ << "label";
+    if (setup_.options.mark_missing) out_ << separator_ << "missing";
+    if (setup_.options.confidence) out_ << separator_ << "confidence";
   }
 
   void WritePath(const Stretch& stretch) override {
@@ -205,11 +230,11 @@ class RunWriter final : public PathTableWriter {
   }
 
   void WriteRun(const Run& run) {
-    out_ << prefix_ << run.first_step << "\t" << run.end_step;
+    out_ << prefix_ << run.first_step << separator_ << run.end_step;
     WriteCells(run.carried);
     WriteCells({&setup_.names.labels[run.label], 1});
-    if (setup_.options.mark_missing) out_ << (run.missing ? "\t1" : "\t0");
-    if (setup_.options.confidence) out_ << "\t";
+    if (setup_.options.mark_missing) out_ << separator_ << (run.missing ? "1" : "0");
+    if (setup_.options.confidence) out_ << separator_;
     if (has_confidence_) out_ << run.mean_confidence();
     out_ << "\n";
   }
@@ -220,7 +245,7 @@ class RunWriter final : public PathTableWriter {
 
 }  // namespace
 
-std::unique_ptr<Writer> MakeTsvWriter(const WriterSetup& setup) {
+std::unique_ptr<Writer> MakeStepWriter(const WriterSetup& setup) {
   return std::make_unique<StepWriter>(setup);
 }
 

@@ -1,4 +1,4 @@
-#include "client/cli/text.h"
+#include "common/text.h"
 
 #include <fmt/core.h>
 #include <rapidjson/writer.h>
@@ -9,7 +9,7 @@
 #include <cstdlib>
 #include <memory>
 
-namespace viterbi::cli {
+namespace viterbi {
 namespace {
 
 constexpr int32_t kStrayByte = -1;
@@ -38,12 +38,12 @@ bool IsControl(int32_t code) {
          (code >= 0x2066 && code <= 0x2069) || code == 0xFFFE || code == 0xFFFF;
 }
 
-std::string Escape(std::string_view text, std::string_view backslash) {
+std::string Escape(std::string_view text, std::string_view backslash, bool keep_layout = false) {
   std::string out;
   ForEachCodePoint(text, [&](int32_t code, std::string_view bytes) {
     if (code == '\\') {
       out += backslash;
-    } else if (!IsControl(code)) {
+    } else if (!IsControl(code) || (keep_layout && (code == '\t' || code == '\n'))) {
       out += bytes;
     } else if (code == '\t' || code == '\n') {
       out += code == '\t' ? "\\t" : "\\n";
@@ -79,6 +79,8 @@ struct JsonSink {
 std::string EscapeCell(std::string_view text) { return Escape(text, "\\\\"); }
 
 std::string EscapeMessage(std::string_view text) { return Escape(text, "\\"); }
+
+std::string EscapeControls(std::string_view text) { return Escape(text, "\\", true); }
 
 std::string Quoted(std::string_view text) {
   constexpr int kCodePoints = 60;
@@ -133,9 +135,18 @@ std::string Shortened(std::string_view text, int code_points) {
 
 std::string Composed(std::string_view text) { return Normalized(text, UTF8PROC_STABLE); }
 
+std::string InOtherCase(std::string_view letter) {
+  int32_t code = 0;
+  utf8proc_iterate(Bytes(letter), std::ssize(letter), &code);
+  const int32_t lower = utf8proc_tolower(code);
+  uint8_t bytes[4];
+  return {bytes,
+          bytes + utf8proc_encode_char(lower == code ? utf8proc_toupper(code) : lower, bytes)};
+}
+
 std::string NameKey(std::string_view name) {
   std::string key = Normalized(name, UTF8PROC_COMPAT | UTF8PROC_CASEFOLD | UTF8PROC_IGNORE);
-  std::erase_if(key, [](char c) { return c == ' ' || c == '_' || c == '-'; });
+  std::erase_if(key, [](char c) { return c == ' ' || c == '_' || c == '-' || c == '.'; });
   return key;
 }
 
@@ -146,4 +157,4 @@ std::optional<int64_t> ParseIndex(std::string_view text) {
   return value;
 }
 
-}  // namespace viterbi::cli
+}  // namespace viterbi

@@ -8,7 +8,7 @@
 
 #include "absl/status/status.h"
 
-namespace viterbi::cli {
+namespace viterbi {
 
 // Users' text made harmless for each place that it goes. Bytes that are not UTF-8 cannot break any
 // of them.
@@ -22,6 +22,8 @@ std::string Quoted(std::string_view text);
 std::string QuotedList(std::span<const std::string> texts);
 // For a whole message, whose backslashes stay as they are.
 std::string EscapeMessage(std::string_view text);
+// For a CSV cell, which keeps its tabs and line ends too.
+std::string EscapeControls(std::string_view text);
 // A JSON string, with its quotes.
 std::string JsonString(std::string_view text);
 
@@ -34,7 +36,9 @@ bool IsUtf8(std::string_view text);
 std::string Shortened(std::string_view text, int code_points);
 // Unicode's composed form, in which macOS's "é" equals everyone else's.
 std::string Composed(std::string_view text);
-// A column name without its case, accents' form, spaces, '_' and '-'.
+// The one character of `letter` in upper case, or in lower case if it is in upper.
+std::string InOtherCase(std::string_view letter);
+// A column name without its case, accents' form, spaces, '_', '-' and '.'.
 std::string NameKey(std::string_view name);
 
 // The value of text made of decimal digits alone.
@@ -51,4 +55,4 @@ inline std::string_view Trimmed(std::string_view text) {
   return text;
 }
 
-}  // namespace viterbi::cli
+}  // namespace viterbi

@@ -2,13 +2,14 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 
-namespace viterbi::convert {
+namespace viterbi {
 
 // Distinct names, numbered in the order in which they were added.
 class NameTable {
@@ -41,6 +42,7 @@ class NameTable {
   }
 
   const std::string& operator[](int32_t index) const { return names_[index]; }
+  std::span<const std::string> names() const { return names_; }
   int32_t size() const { return static_cast<int32_t>(names_.size()); }
   bool empty() const { return names_.empty(); }
 
@@ -50,4 +52,4 @@ class NameTable {
   absl::flat_hash_map<std::string_view, int32_t> indices_;
 };
 
-}  // namespace viterbi::convert
+}  // namespace viterbi

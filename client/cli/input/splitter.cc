@@ -1,0 +1,69 @@
+#include "client/cli/input/splitter.h"
+
+#include <csv.h>
+
+#include <algorithm>
+
+#include "common/text.h"
+
+namespace viterbi::cli {
+
+Splitter::Splitter(Syntax syntax) : syntax_(syntax), parser_(std::make_unique<csv_parser>()) {
+  csv_init(parser_.get(), CSV_EMPTY_IS_NULL | CSV_REPALL_NL);
+  csv_set_delim(parser_.get(), syntax.separator);
+  csv_set_blk_size(parser_.get(), 4096);
+  // No text has a NUL.
+  if (!syntax.quoting) csv_set_quote(parser_.get(), 0);
+}
+
+Splitter::~Splitter() { csv_free(parser_.get()); }
+
+bool Splitter::Feed(std::string_view bytes) {
+  std::string spaced;
+  if (syntax_.separator == ' ' && bytes.find('\t') != std::string_view::npos) {
+    std::ranges::replace(spaced = bytes, '\t', ' ');
+    bytes = spaced;
+  }
+  const auto on_cell = [](void* text, size_t size, void* context) {
+    auto& self = *static_cast<Splitter*>(context);
+    if (text != nullptr || self.syntax_.separator != ' ')
+      self.Add({static_cast<char*>(text), size});
+  };
+  const auto on_row = [](int, void* self) { static_cast<Splitter*>(self)->row_ended_ = true; };
+  row_ended_ = false;
+  csv_parse(parser_.get(), bytes.data(), bytes.size(), on_cell, on_row, this);
+  return row_ended_;
+}
+
+bool Splitter::Split(std::string_view line) {
+  if (row_ended_) Clear();
+  Feed(line);
+  return Feed("\n");
+}
+
+void Splitter::Add(std::string_view cell) {
+  std::vector<std::string> unquoted;
+  if (!syntax_.quoting && syntax_.separator != ' ' && cell.size() > 2 && cell.starts_with('"')) {
+    unquoted = SplitLine(cell, {});
+    cell = unquoted[0];
+  }
+  // A quoted space is kept: it may be a symbol.
+  if (cell.size() > 1) cell = Trimmed(cell);
+  const size_t start = ends_.back();
+  if (text_.size() < start + cell.size()) text_.resize(2 * (start + cell.size()));
+  std::ranges::copy(cell, text_.data() + start);
+  ends_.push_back(start + cell.size());
+}
+
+std::vector<std::string> Splitter::Copy() const {
+  std::vector<std::string> cells(size());
+  for (size_t i = 0; i < cells.size(); ++i) cells[i] = (*this)[i];
+  return cells;
+}
+
+std::vector<std::string> SplitLine(std::string_view line, Syntax syntax) {
+  Splitter splitter(syntax);
+  return splitter.Split(line) ? splitter.Copy() : std::vector{std::string(line)};
+}
+
+}  // namespace viterbi::cli

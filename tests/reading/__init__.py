@@ -1,0 +1,1 @@
+"""Input is read right or refused, through every client."""
