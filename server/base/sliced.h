@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 
 namespace viterbi {
 
@@ -21,6 +22,8 @@ struct Pause {
 class Pace {
  public:
   static constexpr double kSliceNanos = 100e3;
+  // Below this, moving work to another thread costs as much as doing it.
+  static constexpr double kTinyNanos = 50e3;
 
   explicit Pace(double slice_nanos = kSliceNanos) : slice_nanos_(slice_nanos) {}
 
@@ -44,7 +47,7 @@ class Pace {
 // Long work, written as straight-line code and run a slice at a time. Inside a Sliced:
 //
 //   co_await pace.Spend(nanos);   // May end the slice.
-//   co_await OtherTask();         // Runs it to its end. Its failure ends this task too.
+//   co_await OtherWork();         // Runs it to its end. Its failure ends this task too.
 //   co_await status;              // A failure ends this task.
 //
 // A Sliced does nothing until resumed, and destroying it abandons the work.
@@ -94,6 +97,13 @@ class [[nodiscard]] Sliced {
     }
     handle_.resume();
     return ended();
+  }
+
+  // The same, with a failure in place of true.
+  absl::StatusOr<bool> Advance() {
+    const bool has_ended = Resume();
+    if (!status().ok()) return status();
+    return has_ended;
   }
 
   const absl::Status& status() const { return handle_.promise().status; }

@@ -22,4 +22,13 @@ size_t Model::bytes() const {
          emitter_->bytes();
 }
 
+double EstimateNanos(const Model& model, int64_t steps, int64_t sequences,
+                     const SequenceOptions& options) {
+  constexpr double kSequenceNanos = 200;
+  constexpr int kSearchesPerSumPass = 4;
+  const int searches =
+      1 + options.n_best + kSearchesPerSumPass * static_cast<int>(LastPass(options));
+  return searches * (model.step_nanos() * (steps + 1.0) + kSequenceNanos * sequences);
+}
+
 }  // namespace viterbi::engine

@@ -7,6 +7,7 @@
 
 #include "server/engine/emissions/emitter.h"
 #include "server/engine/numeric/aligned.h"
+#include "server/engine/options.h"
 #include "server/engine/transitions/transitions.h"
 
 namespace viterbi::engine {
@@ -62,5 +63,9 @@ class Model {
   AlignedDoubles log_initial_;
   AlignedDoubles log_final_;
 };
+
+// A rough cost of decoding `steps` in all. It decides where work runs, and never what comes of it.
+double EstimateNanos(const Model& model, int64_t steps, int64_t sequences = 1,
+                     const SequenceOptions& options = {});
 
 }  // namespace viterbi::engine

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -71,6 +72,50 @@ struct StreamUpdate {
   // Once the closed stream is done.
   std::optional<double> log_probability;
 };
+
+// The passes over the input. Each needs those before it.
+enum class Pass { kSearch, kForward, kBackward };
+
+// An output that is asked for by a flag and made of numbers. Everything between the wire and the
+// pass that computes it loops over kOutputs.
+struct Output {
+  enum class Shape { kOneNumber, kPerStep, kPerStepAndState };
+
+  // Of its fields in the API's messages, both the flag and the result.
+  const char* name;
+  Shape shape;
+  Pass pass;
+  bool SequenceOptions::*asked;
+  // Null for kOneNumber.
+  std::vector<double> SequenceResult::*numbers = nullptr;
+  // Null unless streams give it too.
+  bool StreamOptions::*asked_of_stream = nullptr;
+  std::vector<double> StreamUpdate::*streamed = nullptr;
+
+  // The numbers in its array for each step.
+  int width(int states) const {
+    return shape == Shape::kPerStepAndState ? states : shape == Shape::kPerStep;
+  }
+};
+
+inline constexpr Output kOutputs[] = {
+    {"confidence", Output::Shape::kPerStep, Pass::kBackward, &SequenceOptions::confidence,
+     &SequenceResult::confidence},
+    {"posteriors", Output::Shape::kPerStepAndState, Pass::kBackward, &SequenceOptions::posteriors,
+     &SequenceResult::posteriors},
+    {"filtered", Output::Shape::kPerStepAndState, Pass::kForward, &SequenceOptions::filtered,
+     &SequenceResult::filtered, &StreamOptions::filtered, &StreamUpdate::filtered},
+    {"log_likelihood", Output::Shape::kOneNumber, Pass::kForward, &SequenceOptions::log_likelihood},
+};
+
+// The last pass that `options` need.
+inline Pass LastPass(const SequenceOptions& options) {
+  Pass last = Pass::kSearch;
+  for (const Output& output : kOutputs) {
+    if (options.*output.asked) last = std::max(last, output.pass);
+  }
+  return last;
+}
 
 // All that a new decoder needs to go on from the end of a chunk, given the input from
 // `settled_steps` on once more.

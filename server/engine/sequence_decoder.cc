@@ -9,12 +9,6 @@
 namespace viterbi::engine {
 namespace {
 
-absl::StatusOr<bool> RunSlice(Sliced& task) {
-  const bool ended = task.Resume();
-  VITERBI_RETURN_IF_ERROR(task.status());
-  return ended;
-}
-
 // With `traces`, it leaves the best path in the search's output.
 Sliced Search(PathSearch& search, int64_t steps, bool traces, ExactSum& score) {
   co_await search.Restart();
@@ -34,7 +28,7 @@ SequenceDecoder::SequenceDecoder(std::shared_ptr<const Model> model, const Seque
       search_(*model_, input_, {options.n_best > 0 ? Record::kRow : Record::kBackPointers}, pace_,
               meter) {
   if (options.n_best > 0) n_best_ = std::make_unique<NBest>(*model_, options.n_best, pace_, meter);
-  if (options.confidence || options.posteriors || options.filtered || options.log_likelihood) {
+  if (LastPass(options) > Pass::kSearch) {
     forward_backward_ = std::make_unique<ForwardBackward>(*model_, input_, options, pace_, meter);
   }
 }
@@ -63,7 +57,7 @@ absl::Status SequenceDecoder::Start(ObservationView observations,
 }
 
 absl::StatusOr<bool> SequenceDecoder::Prepare() {
-  return preparing_ ? RunSlice(*preparing_) : true;
+  return preparing_ ? preparing_->Advance() : true;
 }
 
 int SequenceDecoder::Split(int workers) {
@@ -76,9 +70,9 @@ int SequenceDecoder::Split(int workers) {
 bool SequenceDecoder::AdvancePart(int part) { return parts_->Advance(part); }
 
 absl::StatusOr<bool> SequenceDecoder::Advance() {
-  if (running_) return RunSlice(*running_);
+  if (running_) return running_->Advance();
   if (absl::StatusOr<bool> prepared = Prepare(); !prepared.value_or(false)) return prepared;
-  if (forward_backward_ || !search_.IsShort(input_.end())) return RunSlice(running_.emplace(Run()));
+  if (forward_backward_ || !search_.IsShort(input_.end())) return running_.emplace(Run()).Advance();
   ExactSum score;
   VITERBI_RETURN_IF_ERROR(search_.DecodeShort(input_.end(), score));
   MoveOutputToResult(score);

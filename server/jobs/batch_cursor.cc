@@ -2,14 +2,15 @@
 
 #include <algorithm>
 
-#include "server/jobs/effort.h"
+#include "server/base/sliced.h"
 
 namespace viterbi::jobs {
 
-BatchCursor::BatchCursor(int64_t sequences, double effort, const scheduler::WorkerPool& pool)
+BatchCursor::BatchCursor(int64_t sequences, double nanos, const scheduler::WorkerPool& pool)
     : sequences_(sequences),
       hands_(static_cast<int>(std::clamp<double>(
-          std::min(effort / kTinyEffort, static_cast<double>(sequences)), 1, pool.workers()))) {}
+          std::min(nanos / Pace::kTinyNanos, static_cast<double>(sequences)), 1, pool.workers()))) {
+}
 
 int64_t BatchCursor::Next(Hand& hand) {
   if (hand.next >= hand.end) {

@@ -7,8 +7,8 @@
 
 namespace viterbi::jobs {
 
-// Deals a batch's sequences out to the workers that share it, a few at a time, so that they end
-// together whatever the lengths.
+// Guided self-scheduling: each worker of a batch takes the next few sequences when it runs out, and
+// fewer towards the end, so that all finish together whatever the lengths.
 class BatchCursor {
  public:
   // One worker's sequences: those in [next, end) are still to do.
@@ -17,14 +17,14 @@ class BatchCursor {
     int64_t end = 0;
   };
 
-  // `effort` is the whole batch's (effort.h).
-  BatchCursor(int64_t sequences, double effort, const scheduler::WorkerPool& pool);
+  // `nanos` is the whole batch's (engine::EstimateNanos).
+  BatchCursor(int64_t sequences, double nanos, const scheduler::WorkerPool& pool);
 
   // How many workers the batch is worth.
   int hands() const { return hands_; }
   // The index of the next sequence for `hand`, or -1 if none is left. Thread-safe.
   int64_t Next(Hand& hand);
-  // Deals no more.
+  // Makes every later Next give -1, once its hand is done.
   void Abandon() { dealt_ = sequences_; }
 
  private:

@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "server/base/status.h"
+#include "server/engine/model.h"
 #include "server/engine/parallel/lane_batch.h"
-#include "server/jobs/effort.h"
 #include "server/jobs/sequence_job.h"
 
 namespace viterbi::jobs {
@@ -44,7 +44,8 @@ Task<> JoinedJob::Run(Work& work) {
   std::exclusive_scan(lengths_.begin(), lengths_.end(), first_steps_.begin(), int64_t{0});
 
   const engine::LengthGroups groups(lengths_, engine::LaneBatch::MaxSteps(*model_));
-  BatchCursor cursor(groups.size(), Effort(*model_, observations_.steps, count), work.pool());
+  BatchCursor cursor(groups.size(), engine::EstimateNanos(*model_, observations_.steps, count),
+                     work.pool());
   // Each hand's missing ranges and failures.
   std::vector<Result> own(cursor.hands());
   const Work::Part hand = [&](int index, Work& its) {

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "server/jobs/effort.h"
+#include "server/base/sliced.h"
 #include "server/service/errors.h"
 #include "server/service/telemetry/log.h"
 
@@ -111,8 +111,8 @@ absl::Status Call::AdmitMessage(size_t bytes, Clock::time_point now) {
                                           : admission_.EnterWorkerQueue();
 }
 
-absl::Status Call::AdmitWork(double effort) {
-  if (effort <= jobs::kTinyEffort) return absl::OkStatus();
+absl::Status Call::AdmitWork(double nanos) {
+  if (nanos <= Pace::kTinyNanos) return absl::OkStatus();
   work_.RequireWorker();
   return admission_.EnterWorkerQueue();
 }

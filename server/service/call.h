@@ -74,8 +74,8 @@ class Call {
   void MarkMovable() { movable_ = true; }
 
   // Keeps tiny work on this thread. For more than that, takes a place in the workers' queue, or
-  // fails with QUEUE_FULL. `effort` is as in jobs/effort.h.
-  absl::Status AdmitWork(double effort);
+  // fails with QUEUE_FULL. `nanos` is from engine::EstimateNanos.
+  absl::Status AdmitWork(double nanos);
   Admission& admission() { return admission_; }
 
   // For metrics and logs. `name` must be that of a model that exists.

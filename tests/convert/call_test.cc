@@ -4,6 +4,7 @@
 #include <random>
 
 #include "server/convert/model/digest.h"
+#include "server/convert/output_fields.h"
 #include "server/convert/reply/result_writer.h"
 #include "server/convert/reply/update_writer.h"
 #include "server/convert/request/checkpoint.h"
@@ -244,7 +245,7 @@ TEST_P(EveryFormat, AResultWrittenInPiecesIsWholeAndPaidFor) {
   result.posteriors = table_;
   v1::DecodeResult message;
   Reservation memory;
-  ResultWriter writer(model_, GetParam(), result, message, memory);
+  Sliced writer = WriteResult(model_, GetParam(), result, message, memory);
   EXPECT_FALSE(writer.Advance().value());
   ASSERT_EQ(Finish(writer), absl::OkStatus());
 
@@ -306,6 +307,21 @@ TEST_P(EveryFormat, ALongUpdateIsCutIntoSmallRepliesThatLoseNothing) {
 INSTANTIATE_TEST_SUITE_P(, EveryFormat,
                          testing::Values(v1::PATH_FORMAT_INDICES, v1::PATH_FORMAT_PACKED,
                                          v1::PATH_FORMAT_NAMES, v1::PATH_FORMAT_RUNS));
+
+TEST(Outputs, EachHasItsFieldsInTheApi) {
+  using Field = google::protobuf::FieldDescriptor;
+  const auto type = [](const Field* field) { return field ? field->type_name() : "absent"; };
+  for (const engine::Output& output : engine::kOutputs) {
+    SCOPED_TRACE(output.name);
+    EXPECT_EQ(std::string(type(FieldOf<v1::DecodeOptions>(output))), "bool");
+    EXPECT_EQ(std::string(type(FieldOf<v1::DecodeResult>(output))),
+              output.numbers ? "message" : "double");
+    EXPECT_EQ(std::string(type(FieldOf<v1::StreamConfig>(output))),
+              output.streamed ? "bool" : "absent");
+    EXPECT_EQ(std::string(type(FieldOf<v1::StreamingDecodeResponse>(output))),
+              output.streamed ? "message" : "absent");
+  }
+}
 
 TEST(Checkpoint, ComesBackOnlyIntactAndToTheSameModelAndOptions) {
   const std::string digest = DigestOf({});

@@ -172,3 +172,17 @@ def test_a_stream_that_fits_in_small_chunks_fits_in_one(start_server, limit, gap
         return [state for reply in replies for state in reply.path.states]
 
     assert path(1000) == path(steps)
+
+
+def test_bounded_long_input_queues_however_many_features_it_lacks(start_server):
+    server = start_server("--max-queue", 1, *METRICS)
+    names = [f"x{column}" for column in range(1000)]
+    poisson = {"features": names, "poisson": {"rates": [[1] * len(names)]}}
+    raw.register(server.stubs, "wide", {"initial": [1], "transitions": [[1]], **poisson})
+    observations = raw.values(np.zeros(10_000, np.uint8))
+    observations.missing_features.extend(names[1:])
+    running = server.stubs.Decode.future(heavy_request(server))
+    wait_for_metric(server, "viterbi_queued_calls", 1)
+    request = proto.DecodeRequest(model="wide", observations=observations)
+    assert failure(server.stubs.Decode, request).reason == "QUEUE_FULL"
+    running.cancel()

@@ -131,8 +131,8 @@ void CheckReply(const Problem& problem, const Checked& checked,
                 const engine::SequenceResult& result, Meter& meter) {
   v1::DecodeResult reply;
   Reservation memory(&meter);
-  convert::ResultWriter writer(checked.model, problem.request.options().path_format(), result,
-                               reply, memory);
+  Sliced writer = convert::WriteResult(checked.model, problem.request.options().path_format(),
+                                       result, reply, memory);
   if (!Succeeded(RunToEnd(writer))) return;
   const v1::Path& path = reply.path();
   int64_t steps = path.states_size() + path.names_size();

@@ -1,99 +1,111 @@
 #include "server/convert/reply/result_writer.h"
 
-#include <vector>
+#include <span>
 
-#include "common/status_macros.h"
+#include "server/convert/output_fields.h"
 
 namespace viterbi::convert {
+namespace {
 
-absl::StatusOr<bool> ResultWriter::Advance() {
-  // About 100 µs of writing to fresh memory.
-  constexpr int64_t kBytesPerSlice = 1 << 18;
-  work_left_ = kBytesPerSlice;
-  if (!reserved_) {
-    if (!MeasurePaths()) return false;
-    VITERBI_RETURN_IF_ERROR(Reserve());
-    reserved_ = true;
-    part_ = 0;
+// Cuts a reply's fields into pieces, and ends a slice after about 100 µs of writing.
+class Pieces {
+ public:
+  template <typename Element>
+  std::span<const Element> Take(std::span<const Element>& rest, size_t element_bytes) {
+    return TakePiece(rest, element_bytes, budget_);
   }
-  for (; part_ < kFirstOfBestPaths + result_.n_best.size(); ++part_, next_ = 0) {
-    if (work_left_ <= 0 || !WritePart()) return false;
+
+  // Await after each piece.
+  Pause EndSliceIfSpent() {
+    if (budget_ > 0) return {false};
+    budget_ = kBytesPerSlice;
+    return {true};
   }
-  message_.set_log_probability(result_.best.log_probability);
-  if (result_.log_likelihood) message_.set_log_likelihood(*result_.log_likelihood);
-  return true;
+
+ private:
+  static constexpr int64_t kBytesPerSlice = 1 << 18;
+
+  int64_t budget_ = kBytesPerSlice;
+};
+
+ReplySize SizeBesidePaths(const engine::SequenceResult& result) {
+  size_t number_bytes = 0;
+  for (const engine::Output& output : engine::kOutputs) {
+    if (output.numbers) number_bytes += (result.*output.numbers).size() * sizeof(double);
+  }
+  const size_t small_messages = result.missing.size() + 4 * result.n_best.size();
+  return {number_bytes + small_messages * kElementBytes, number_bytes};
 }
 
-bool ResultWriter::MeasurePaths() {
-  for (; part_ <= result_.n_best.size(); ++part_, next_ = 0) {
-    const std::span states((part_ == 0 ? result_.best : result_.n_best[part_ - 1]).states);
-    size_ +=
-        SizeOfPath(model_, format_, TakePiece(states, next_, sizeof(engine::StateId), work_left_));
-    if (next_ < states.size()) return false;
+void ReservePath(const CompiledModel& model, v1::PathFormat format, size_t steps, v1::Path& path) {
+  if (format == v1::PATH_FORMAT_PACKED) {
+    path.mutable_packed()->mutable_packed()->reserve(steps * PathBytesPerStep(model, format));
+  } else if (format == v1::PATH_FORMAT_NAMES) {
+    path.mutable_names()->Reserve(static_cast<int>(steps));
+  } else if (format != v1::PATH_FORMAT_RUNS) {
+    path.mutable_states()->Reserve(static_cast<int>(steps));
   }
-  return true;
 }
 
-absl::Status ResultWriter::Reserve() {
-  const size_t number_bytes =
-      sizeof(double) *
-      (result_.confidence.size() + result_.posteriors.size() + result_.filtered.size());
-  const size_t small_messages = result_.missing.size() + 4 * result_.n_best.size();
-  size_ += {number_bytes + small_messages * kElementBytes, number_bytes};
-  VITERBI_RETURN_IF_ERROR(CheckFitsInMessage(size_.wire_bytes));
-  return memory_.Grow(size_.memory_bytes);
+void ReserveNumbers(v1::PathFormat format, size_t count, v1::Array& array) {
+  if (format == v1::PATH_FORMAT_PACKED) {
+    array.mutable_packed()->reserve(count * sizeof(double));
+  } else {
+    array.mutable_values()->Reserve(static_cast<int>(count));
+  }
 }
 
-bool ResultWriter::WritePart() {
-  const auto write_numbers = [&](const std::vector<double>& numbers, int64_t columns, auto field) {
-    return numbers.empty() || WriteNumbers(numbers, columns, *(message_.*field)());
-  };
-  switch (part_) {
-    case kBestPath:
-      return WritePath(result_.best.states, *message_.mutable_path());
-    case kMissing:
-      AppendRanges(TakePiece(std::span(result_.missing), next_, kElementBytes, work_left_),
-                   *message_.mutable_missing());
-      return next_ == result_.missing.size();
-    case kConfidence:
-      return write_numbers(result_.confidence, 0, &v1::DecodeResult::mutable_confidence);
-    case kPosteriors:
-      return write_numbers(result_.posteriors, model_.state_count,
-                           &v1::DecodeResult::mutable_posteriors);
-    case kFiltered:
-      return write_numbers(result_.filtered, model_.state_count,
-                           &v1::DecodeResult::mutable_filtered);
-    default:
-      break;
-  }
-  const engine::ScoredPath& path = result_.n_best[part_ - kFirstOfBestPaths];
-  if (next_ == 0) message_.add_paths()->set_log_probability(path.log_probability);
-  return WritePath(path.states, *message_.mutable_paths()->rbegin()->mutable_path());
+// Path 0 is the best, and those of n_best follow.
+std::span<const engine::StateId> StatesOf(const engine::SequenceResult& result, size_t path) {
+  return (path == 0 ? result.best : result.n_best[path - 1]).states;
 }
 
-bool ResultWriter::WritePath(std::span<const engine::StateId> states, v1::Path& path) {
-  const size_t step_bytes = PathBytesPerStep(model_, format_);
-  if (next_ == 0 && format_ == v1::PATH_FORMAT_PACKED) {
-    path.mutable_packed()->mutable_packed()->reserve(states.size() * step_bytes);
-  } else if (next_ == 0 && format_ == v1::PATH_FORMAT_NAMES) {
-    path.mutable_names()->Reserve(static_cast<int>(states.size()));
-  } else if (next_ == 0 && format_ != v1::PATH_FORMAT_RUNS) {
-    path.mutable_states()->Reserve(static_cast<int>(states.size()));
-  }
-  const auto first_step = static_cast<int64_t>(next_);
-  AppendPath(model_, format_, TakePiece(states, next_, step_bytes, work_left_), first_step, path);
-  return next_ == states.size();
-}
+}  // namespace
 
-bool ResultWriter::WriteNumbers(std::span<const double> numbers, int64_t columns,
-                                v1::Array& array) {
-  if (next_ == 0 && format_ == v1::PATH_FORMAT_PACKED) {
-    array.mutable_packed()->reserve(numbers.size_bytes());
-  } else if (next_ == 0) {
-    array.mutable_values()->Reserve(static_cast<int>(numbers.size()));
+// One coroutine, since a frame for each field would show in a batch of short sequences.
+Sliced WriteResult(const CompiledModel& model, v1::PathFormat format,
+                   const engine::SequenceResult& result, v1::DecodeResult& message,
+                   Reservation& memory) {
+  Pieces pieces;
+  ReplySize size = SizeBesidePaths(result);
+  for (size_t index = 0; index <= result.n_best.size(); ++index) {
+    for (auto rest = StatesOf(result, index); !rest.empty(); co_await pieces.EndSliceIfSpent()) {
+      size += SizeOfPath(model, format, pieces.Take(rest, sizeof(engine::StateId)));
+    }
   }
-  AppendNumbers(format_, TakePiece(numbers, next_, sizeof(double), work_left_), columns, array);
-  return next_ == numbers.size();
+  co_await CheckFitsInMessage(size.wire_bytes);
+  co_await memory.Grow(size.memory_bytes);
+
+  message.set_log_probability(result.best.log_probability);
+  if (result.log_likelihood) message.set_log_likelihood(*result.log_likelihood);
+  for (const engine::ScoredPath& path : result.n_best) {
+    message.add_paths()->set_log_probability(path.log_probability);
+  }
+  for (size_t index = 0; index <= result.n_best.size(); ++index) {
+    v1::Path& path =
+        index == 0 ? *message.mutable_path() : *message.mutable_paths(index - 1)->mutable_path();
+    auto rest = StatesOf(result, index);
+    const int64_t steps = std::ssize(rest);
+    ReservePath(model, format, steps, path);
+    // Even an empty path gets its type and shape.
+    do {
+      const int64_t first_step = steps - std::ssize(rest);
+      AppendPath(model, format, pieces.Take(rest, PathBytesPerStep(model, format)), first_step,
+                 path);
+      co_await pieces.EndSliceIfSpent();
+    } while (!rest.empty());
+  }
+  for (std::span rest(result.missing); !rest.empty(); co_await pieces.EndSliceIfSpent()) {
+    AppendRanges(pieces.Take(rest, kElementBytes), *message.mutable_missing());
+  }
+  for (const engine::Output& output : engine::kOutputs) {
+    if (!output.numbers || (result.*output.numbers).empty()) continue;
+    v1::Array& array = ArrayOf(message, output);
+    ReserveNumbers(format, (result.*output.numbers).size(), array);
+    for (std::span rest(result.*output.numbers); !rest.empty(); co_await pieces.EndSliceIfSpent()) {
+      AppendNumbers(format, pieces.Take(rest, sizeof(double)), ColumnsOf(model, output), array);
+    }
+  }
 }
 
 }  // namespace viterbi::convert

@@ -157,9 +157,11 @@ ReplySize LeastSizeOfResult(const CompiledModel& model, v1::PathFormat format,
                             const engine::SequenceOptions& options, int64_t steps) {
   // Far past any limit, and short of overflow.
   constexpr int64_t kMostCells = int64_t{1} << 56;
-  const size_t cells = std::min(steps * model.state_count, kMostCells);
-  const size_t numbers =
-      options.confidence * steps + (options.posteriors + options.filtered) * cells;
+  size_t numbers = 0;
+  for (const engine::Output& output : engine::kOutputs) {
+    if (!(options.*output.asked)) continue;
+    numbers += std::min(steps * output.width(model.state_count), kMostCells);
+  }
   ReplySize size = LeastSizeOfPath(model, format, (1 + options.n_best) * steps);
   return size += {numbers * sizeof(double), numbers * sizeof(double)};
 }

@@ -6,7 +6,7 @@
 #include <span>
 
 #include "server/convert/model/model.h"
-#include "server/engine/sequence_decoder.h"
+#include "server/engine/options.h"
 #include "viterbi/v1/decode_service.pb.h"
 
 // The fields that replies are made of, and their sizes.
@@ -21,6 +21,11 @@ void AppendPath(const CompiledModel& model, v1::PathFormat format,
 // if `columns` is 0 or the numbers are not whole rows, else rows × columns.
 void AppendNumbers(v1::PathFormat format, std::span<const double> numbers, int64_t columns,
                    v1::Array& array);
+
+// AppendNumbers' `columns` for `output`.
+inline int64_t ColumnsOf(const CompiledModel& model, const engine::Output& output) {
+  return output.shape == engine::Output::Shape::kPerStepAndState ? model.state_count : 0;
+}
 
 void AppendRanges(std::span<const engine::StepRange> ranges,
                   google::protobuf::RepeatedPtrField<v1::StepRange>& messages);
@@ -56,13 +61,13 @@ ReplySize LeastSizeOfResult(const CompiledModel& model, v1::PathFormat format,
 // RESOURCE_EXHAUSTED (REPLY_TOO_LARGE) past the 2 GiB that a message can hold.
 absl::Status CheckFitsInMessage(size_t wire_bytes);
 
-// The elements from `next` on that `budget` pays for, the last one even in part. Advances both.
+// Takes the first elements off `rest`: those that `budget` pays for, the last one even in part.
 template <typename Element>
-std::span<const Element> TakePiece(std::span<const Element> all, size_t& next, size_t element_bytes,
+std::span<const Element> TakePiece(std::span<const Element>& rest, size_t element_bytes,
                                    int64_t& budget) {
   const size_t affordable = budget <= 0 ? 0 : (budget + element_bytes - 1) / element_bytes;
-  const auto piece = all.subspan(next, std::min(all.size() - next, affordable));
-  next += piece.size();
+  const auto piece = rest.first(std::min(rest.size(), affordable));
+  rest = rest.subspan(piece.size());
   budget -= static_cast<int64_t>(piece.size() * element_bytes);
   return piece;
 }

@@ -1,9 +1,19 @@
 #include "server/convert/reply/update_writer.h"
 
 #include <algorithm>
-#include <span>
+#include <utility>
+
+#include "server/convert/output_fields.h"
 
 namespace viterbi::convert {
+
+UpdateWriter::UpdateWriter(const CompiledModel& model, v1::PathFormat format,
+                           engine::StreamUpdate update)
+    : model_(model), format_(format), update_(std::move(update)) {
+  for (size_t index = 0; index < outputs_.size(); ++index) {
+    if (const auto field = engine::kOutputs[index].streamed) outputs_[index] = update_.*field;
+  }
+}
 
 bool UpdateWriter::Next(v1::StreamingDecodeResponse& reply) {
   // A step's number, as a varint.
@@ -13,37 +23,38 @@ bool UpdateWriter::Next(v1::StreamingDecodeResponse& reply) {
   int64_t budget = static_cast<int64_t>(kReplyBytes - step_bytes) - 1024;
   reply.set_steps_received(update_.steps_received);
 
-  const int64_t first_step = update_.first_step + static_cast<int64_t>(settled_);
+  const int64_t first_step = update_.first_step + (settled_.data() - update_.settled.data());
   reply.set_first_step(first_step);
-  const auto settled = TakePiece(std::span(update_.settled), settled_,
-                                 step_bytes + (update_.forced.empty() ? 0 : kStepBytes), budget);
+  const auto settled = TakePiece(settled_, step_bytes + (forced_.empty() ? 0 : kStepBytes), budget);
   AppendPath(model_, format_, settled, first_step, *reply.mutable_path());
   const int64_t end_step = first_step + std::ssize(settled);
-  for (; forced_ < update_.forced.size() && update_.forced[forced_] < end_step; ++forced_) {
-    reply.add_forced(update_.forced[forced_]);
+  const auto later = std::ranges::lower_bound(forced_, end_step);
+  reply.mutable_forced()->Add(forced_.data(), forced_.data() + (later - forced_.begin()));
+  forced_ = {later, forced_.end()};
+
+  for (size_t index = 0; index < outputs_.size(); ++index) {
+    if (outputs_[index].empty()) continue;
+    const engine::Output& output = engine::kOutputs[index];
+    // Rows stay whole, unless a single one is too long for a reply.
+    const int64_t row_bytes = output.width(model_.state_count) * sizeof(double);
+    const bool whole_rows = row_bytes <= static_cast<int64_t>(kReplyBytes / 2);
+    int64_t share =
+        budget - budget % (whole_rows ? row_bytes : static_cast<int64_t>(sizeof(double)));
+    const auto numbers = TakePiece(outputs_[index], sizeof(double), share);
+    if (numbers.empty()) continue;
+    budget -= static_cast<int64_t>(numbers.size_bytes());
+    AppendNumbers(format_, numbers, whole_rows ? ColumnsOf(model_, output) : 0,
+                  ArrayOf(reply, output));
   }
 
-  // Rows stay whole, unless a single one is too long for a reply.
-  const size_t columns = model_.state_count;
-  const size_t unit = columns * sizeof(double) <= kReplyBytes / 2 ? columns : 1;
-  const size_t fitting = std::max<int64_t>(budget, 0) / sizeof(double) / unit * unit;
-  if (const size_t count = std::min(update_.filtered.size() - filtered_, fitting); count > 0) {
-    AppendNumbers(format_, std::span(update_.filtered).subspan(filtered_, count),
-                  unit == columns ? model_.state_count : 0, *reply.mutable_filtered());
-    filtered_ += count;
-    budget -= static_cast<int64_t>(count * sizeof(double));
-  }
+  AppendRanges(TakePiece(missing_, kElementBytes, budget), *reply.mutable_missing());
 
-  AppendRanges(TakePiece(std::span(update_.missing), missing_, kElementBytes, budget),
-               *reply.mutable_missing());
-
-  const int64_t guess_step = end_step + static_cast<int64_t>(provisional_);
-  const auto guess = TakePiece(std::span(update_.provisional), provisional_, step_bytes, budget);
+  const int64_t guess_step = end_step + (provisional_.data() - update_.provisional.data());
+  const auto guess = TakePiece(provisional_, step_bytes, budget);
   if (!guess.empty()) AppendPath(model_, format_, guess, guess_step, *reply.mutable_provisional());
 
-  const bool last = settled_ == update_.settled.size() && filtered_ == update_.filtered.size() &&
-                    missing_ == update_.missing.size() &&
-                    provisional_ == update_.provisional.size();
+  const bool last = settled_.empty() && missing_.empty() && provisional_.empty() &&
+                    std::ranges::all_of(outputs_, [](auto rest) { return rest.empty(); });
   if (last && update_.log_probability) reply.set_log_probability(*update_.log_probability);
   return last;
 }

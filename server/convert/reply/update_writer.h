@@ -1,10 +1,11 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
-#include <utility>
+#include <span>
 
 #include "server/convert/reply/results.h"
-#include "server/engine/stream_decoder.h"
+#include "server/engine/options.h"
 
 namespace viterbi::convert {
 
@@ -16,8 +17,9 @@ inline constexpr size_t kReplyBytes = size_t{1} << 20;
 class UpdateWriter {
  public:
   // `model` must outlive the writer.
-  UpdateWriter(const CompiledModel& model, v1::PathFormat format, engine::StreamUpdate update)
-      : model_(model), format_(format), update_(std::move(update)) {}
+  UpdateWriter(const CompiledModel& model, v1::PathFormat format, engine::StreamUpdate update);
+  UpdateWriter(const UpdateWriter&) = delete;
+  UpdateWriter& operator=(const UpdateWriter&) = delete;
 
   // Fills an empty `reply` with the next piece. True if it is the last. There is always one.
   bool Next(v1::StreamingDecodeResponse& reply);
@@ -26,12 +28,12 @@ class UpdateWriter {
   const CompiledModel& model_;
   v1::PathFormat format_;
   const engine::StreamUpdate update_;
-  // The elements of each of the update's fields that are sent.
-  size_t settled_ = 0;
-  size_t forced_ = 0;
-  size_t filtered_ = 0;
-  size_t missing_ = 0;
-  size_t provisional_ = 0;
+  // What is still to be sent of each of the update's fields.
+  std::span<const engine::StateId> settled_ = update_.settled;
+  std::span<const int64_t> forced_ = update_.forced;
+  std::span<const engine::StepRange> missing_ = update_.missing;
+  std::span<const engine::StateId> provisional_ = update_.provisional;
+  std::array<std::span<const double>, std::size(engine::kOutputs)> outputs_;
 };
 
 }  // namespace viterbi::convert

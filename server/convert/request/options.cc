@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_format.h"
 #include "server/convert/request/observed_values.h"
+#include "server/convert/output_fields.h"
 #include "server/convert/status.h"
 
 namespace viterbi::convert {
@@ -91,11 +92,11 @@ absl::StatusOr<engine::SequenceOptions> ToSequenceOptions(const v1::DecodeOption
     return BadOption(absl::StrFormat("n_best is %d, but must be 0 to %d", options.n_best(),
                                      engine::kMaxBestPaths));
   }
-  return engine::SequenceOptions{.n_best = options.n_best(),
-                                 .confidence = options.confidence(),
-                                 .posteriors = options.posteriors(),
-                                 .filtered = options.filtered(),
-                                 .log_likelihood = options.log_likelihood()};
+  engine::SequenceOptions asked{.n_best = options.n_best()};
+  for (const engine::Output& output : engine::kOutputs) {
+    asked.*output.asked = IsAsked(options, output);
+  }
+  return asked;
 }
 
 absl::StatusOr<engine::StreamOptions> ToStreamOptions(const CompiledModel& model,
@@ -112,8 +113,10 @@ absl::StatusOr<engine::StreamOptions> ToStreamOptions(const CompiledModel& model
         kMaxNumbersInCheckpoint / rows, model.state_count));
   }
   engine::StreamOptions options{.provisional = config.provisional(),
-                                .filtered = config.filtered(),
                                 .resumable = config.resumable()};
+  for (const engine::Output& output : engine::kOutputs) {
+    if (output.asked_of_stream) options.*output.asked_of_stream = IsAsked(config, output);
+  }
   if (config.has_max_lag()) options.max_lag_steps = config.max_lag();
   return options;
 }

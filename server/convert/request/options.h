@@ -5,8 +5,7 @@
 #include "absl/status/statusor.h"
 #include "server/base/memory.h"
 #include "server/convert/model/model.h"
-#include "server/engine/sequence_decoder.h"
-#include "server/engine/stream_decoder.h"
+#include "server/engine/options.h"
 #include "viterbi/v1/decode_service.pb.h"
 
 namespace viterbi::convert {

@@ -16,23 +16,23 @@ ForwardBackward::ForwardBackward(const Model& model, const Input& input,
       pace_(pace),
       forward_(model, input, {options.filtered, looks_back()}, pace, meter),
       rows_(meter),
-      sum_scratch_(meter),
-      confidence_reservation_(meter),
-      posteriors_reservation_(meter) {}
+      sum_scratch_(meter) {
+  for (Reservation& reservation : reservations_) reservation = Reservation(meter);
+}
 
 absl::Status ForwardBackward::Reserve(SequenceResult& result) {
-  result.confidence.clear();
-  result.posteriors.clear();
-  forward_.filtered().Reclaim(result.filtered);
   const size_t steps = input_.end();
-  const size_t cells = steps * model_.states();
-  if (options_.confidence) {
-    VITERBI_RETURN_IF_ERROR(confidence_reservation_.Reserve(result.confidence, steps));
+  for (size_t index = 0; const Output& output : kOutputs) {
+    Reservation& reservation = reservations_[index++];
+    if (output.pass != Pass::kBackward || !(options_.*output.asked)) continue;
+    (result.*output.numbers).clear();
+    VITERBI_RETURN_IF_ERROR(
+        reservation.Reserve(result.*output.numbers, steps * output.width(model_.states())));
   }
-  if (options_.posteriors) {
-    VITERBI_RETURN_IF_ERROR(posteriors_reservation_.Reserve(result.posteriors, cells));
+  forward_.filtered().Reclaim(result.filtered);
+  if (options_.filtered) {
+    VITERBI_RETURN_IF_ERROR(forward_.filtered().MakeRoom(steps * model_.states()));
   }
-  if (options_.filtered) VITERBI_RETURN_IF_ERROR(forward_.filtered().MakeRoom(cells));
   return rows_.Fit(2 * model_.stride());
 }
 
@@ -61,11 +61,11 @@ Sliced ForwardBackward::RunBackward(SequenceResult& result) {
   const int stride = model_.stride();
   if (!backward_) co_await model_.transitions().PrepareSum(Direction::kBackward, backward_);
   co_await sum_scratch_.Fit(backward_->scratch_doubles);
-  if (options_.confidence) {
-    co_await GrowInSlices(result.confidence, input_.end(), confidence_reservation_, pace_);
-  }
-  if (options_.posteriors) {
-    co_await GrowInSlices(result.posteriors, input_.end() * states, posteriors_reservation_, pace_);
+  for (size_t index = 0; index < std::size(kOutputs); ++index) {
+    const Output& output = kOutputs[index];
+    if (output.pass != Pass::kBackward || !(options_.*output.asked)) continue;
+    co_await GrowInSlices(result.*output.numbers, input_.end() * output.width(states),
+                          reservations_[index], pace_);
   }
 
   // The weight of all that follows each state at the current step, up to a constant.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "server/engine/numeric/buffer.h"
 #include "server/engine/options.h"
 #include "server/engine/posterior/forward.h"
@@ -19,7 +21,7 @@ class ForwardBackward {
   Sliced Run(SequenceResult& result);
 
  private:
-  bool looks_back() const { return options_.confidence || options_.posteriors; }
+  bool looks_back() const { return LastPass(options_) == Pass::kBackward; }
   bool gives_likelihood() const { return looks_back() || options_.log_likelihood; }
   Sliced RunBackward(SequenceResult& result);
 
@@ -32,8 +34,8 @@ class ForwardBackward {
   // Two padded rows.
   Buffer<double> rows_;
   Buffer<double> sum_scratch_;
-  Reservation confidence_reservation_;
-  Reservation posteriors_reservation_;
+  // For each of kOutputs. Forward pays for what it fills.
+  std::array<Reservation, std::size(kOutputs)> reservations_;
 };
 
 }  // namespace viterbi::engine

@@ -2,8 +2,8 @@
 #include <vector>
 
 #include "server/convert/reply/results.h"
+#include "server/engine/model.h"
 #include "server/jobs/batch_cursor.h"
-#include "server/jobs/effort.h"
 #include "server/jobs/joined_job.h"
 #include "server/service/errors.h"
 #include "server/service/handlers/pipeline.h"
@@ -71,11 +71,11 @@ Task<> DecodeSeparate(Call& call, const Plan& plan, const v1::BatchDecodeRequest
     steps += MostSteps(plan.model, sequence.observations());
     response.message.add_outcomes();
   }
-  const double effort = jobs::Effort(*plan.model.engine, steps, count, plan.options);
-  VITERBI_CO_RETURN_IF_ERROR(call.AdmitWork(effort));
+  const double nanos = engine::EstimateNanos(*plan.model.engine, steps, count, plan.options);
+  VITERBI_CO_RETURN_IF_ERROR(call.AdmitWork(nanos));
   VITERBI_CO_RETURN_IF_ERROR(co_await call.work().NextSlice());
 
-  jobs::BatchCursor cursor(count, effort, call.work().pool());
+  jobs::BatchCursor cursor(count, nanos, call.work().pool());
   std::vector<Reservation> memory;
   memory.reserve(cursor.hands());
   for (int i = 0; i < cursor.hands(); ++i) memory.emplace_back(&call.memory());
@@ -90,10 +90,8 @@ absl::Status CheckJoined(const Plan& plan, const v1::BatchDecodeRequest& request
   if (!request.sequences().empty()) {
     return RequestError("a batch holds either `sequences` or `joined`, not both");
   }
-  const engine::SequenceOptions& asked = plan.options;
-  if (asked.n_best > 0 || asked.confidence || asked.posteriors || asked.filtered ||
-      asked.log_likelihood || plan.format == v1::PATH_FORMAT_NAMES ||
-      plan.format == v1::PATH_FORMAT_RUNS) {
+  if (plan.options.n_best > 0 || engine::LastPass(plan.options) > engine::Pass::kSearch ||
+      plan.format == v1::PATH_FORMAT_NAMES || plan.format == v1::PATH_FORMAT_RUNS) {
     return WithReason(
         absl::InvalidArgumentError("`joined` takes no option but a path_format of INDICES or "
                                    "PACKED; send `sequences` instead"),
@@ -118,7 +116,7 @@ Task<> DecodeJoined(Call& call, const Plan& plan, const v1::BatchDecodeRequest& 
   VITERBI_CO_RETURN_IF_ERROR(CheckJoined(plan, request));
   const v1::JoinedSequences& joined = request.joined();
   const std::span<const int64_t> lengths(joined.lengths().data(), joined.lengths_size());
-  VITERBI_CO_RETURN_IF_ERROR(call.AdmitWork(jobs::Effort(
+  VITERBI_CO_RETURN_IF_ERROR(call.AdmitWork(engine::EstimateNanos(
       *plan.model.engine, MostSteps(plan.model, joined.observations()), joined.lengths_size())));
   convert::ObservationReader reader(plan.model, &call.memory());
   VITERBI_CO_RETURN_IF_ERROR(reader.StartJoined(joined));

@@ -34,9 +34,9 @@ void NameModel(const registry::LoadedModel& model, Response& response) {
 inline int64_t MostSteps(const convert::CompiledModel& model,
                          const v1::Observations& observations) {
   const int64_t elements = convert::ElementCount(observations);
-  // Named columns may be fewer than the model's.
   const int named = observations.features_size();
-  return elements / (named > 0 ? named : std::max(1, model.column_count));
+  const int unnamed = std::max(1, model.column_count - observations.missing_features_size());
+  return elements / (named > 0 ? named : unnamed);
 }
 
 using ConstraintMessages = google::protobuf::RepeatedPtrField<v1::Constraint>;

@@ -1,4 +1,4 @@
-#include "server/jobs/effort.h"
+#include "server/engine/model.h"
 #include "server/service/handlers/pipeline.h"
 #include "server/service/methods.h"
 
@@ -11,7 +11,7 @@ Task<> DecodeOne(Call& call, const Plan& plan, const v1::DecodeRequest& request,
                  ArenaMessage<v1::DecodeResponse>& response) {
   const int64_t steps = MostSteps(plan.model, request.observations());
   VITERBI_CO_RETURN_IF_ERROR(
-      call.AdmitWork(jobs::Effort(*plan.model.engine, steps, 1, plan.options)));
+      call.AdmitWork(engine::EstimateNanos(*plan.model.engine, steps, 1, plan.options)));
   VITERBI_CO_RETURN_IF_ERROR(co_await call.work().NextSlice());
   {
     // Ends before the reply is serialised, which would otherwise be a third copy of the result.

@@ -37,7 +37,8 @@ scheduler::Task<> Pipeline::Decode(const v1::Observations& observations,
       co_await jobs::DecodeSequence(decoder_, reader_.view(), std::move(resolved), work));
 
   room_for_reply.ShrinkTo(0);
-  convert::ResultWriter writer(plan_.model, plan_.format, decoder_.result(), result, memory);
+  Sliced writer =
+      convert::WriteResult(plan_.model, plan_.format, decoder_.result(), result, memory);
   VITERBI_CO_ASSIGN_OR_RETURN(const bool written, writer.Advance());
   if (!written) VITERBI_CO_RETURN_IF_ERROR(co_await RunInSlices(writer, work));
   steps_ += reader_.view().steps;

@@ -2,11 +2,11 @@
 #include <optional>
 #include <utility>
 
+#include "server/base/sliced.h"
 #include "server/convert/reply/update_writer.h"
 #include "server/convert/request/checkpoint.h"
 #include "server/convert/request/observations.h"
 #include "server/convert/request/options.h"
-#include "server/jobs/effort.h"
 #include "server/jobs/stream_job.h"
 #include "server/service/call.h"
 #include "server/service/errors.h"
@@ -45,8 +45,9 @@ class Stream {
   Task<> Close();
   Task<> DecodeAndSend(Ending ending);
   Task<> SendUpdate(Ending ending);
-  double EffortOf(int64_t steps) const {
-    return jobs::Effort(*model_->compiled.engine, steps, 1, {.filtered = options_.filtered});
+  double NanosFor(int64_t steps) const {
+    return engine::EstimateNanos(*model_->compiled.engine, steps, 1,
+                                 {.filtered = options_.filtered});
   }
 
   Call& call_;
@@ -92,11 +93,11 @@ Task<> Stream::Run() {
 }
 
 Task<> Stream::Consume(const v1::Chunk& chunk, size_t chunk_bytes) {
-  const double effort = EffortOf(MostSteps(model_->compiled, chunk.observations()));
-  VITERBI_CO_RETURN_IF_ERROR(call_.AdmitWork(effort));
+  const double nanos = NanosFor(MostSteps(model_->compiled, chunk.observations()));
+  VITERBI_CO_RETURN_IF_ERROR(call_.AdmitWork(nanos));
   // Overlaps transfer with work, unless holding two chunks at once would cost much memory.
   constexpr size_t kLargestChunkToOverlap = size_t{16} << 20;
-  if (effort > jobs::kTinyEffort && chunk_bytes <= kLargestChunkToOverlap) call_.ReadAhead();
+  if (nanos > Pace::kTinyNanos && chunk_bytes <= kLargestChunkToOverlap) call_.ReadAhead();
 
   VITERBI_CO_RETURN_IF_ERROR(co_await Constrain(chunk.constraints()));
   engine::StreamDecoder& decoder = job_.decoder();
@@ -111,7 +112,7 @@ Task<> Stream::Consume(const v1::Chunk& chunk, size_t chunk_bytes) {
 }
 
 Task<> Stream::Close() {
-  VITERBI_CO_RETURN_IF_ERROR(call_.AdmitWork(EffortOf(job_.decoder().unsettled_steps())));
+  VITERBI_CO_RETURN_IF_ERROR(call_.AdmitWork(NanosFor(job_.decoder().unsettled_steps())));
   job_.decoder().Close();
   co_return co_await DecodeAndSend(Ending::kStream);
 }
@@ -170,7 +171,7 @@ Task<> Open(Call& call, std::optional<Stream>& stream) {
                               co_await FindModel(call, KeyOf(config)));
   VITERBI_CO_ASSIGN_OR_RETURN(const engine::StreamOptions options,
                               convert::ToStreamOptions(model->compiled, config));
-  VITERBI_CO_RETURN_IF_ERROR(call.AdmitWork(jobs::Effort(*model->compiled.engine, 0)));
+  VITERBI_CO_RETURN_IF_ERROR(call.AdmitWork(engine::EstimateNanos(*model->compiled.engine, 0)));
   VITERBI_CO_RETURN_IF_ERROR(co_await call.work().NextSlice());
   co_return co_await stream.emplace(call, model, options, config).Configure(config);
 }
