@@ -13,11 +13,12 @@
 
 namespace viterbi::engine {
 
-// Finds the n best paths in one pass backwards over a trellis of kRow records.
+// The list Viterbi algorithm, in one pass backwards over a trellis of kRow records.
 //
-// A row gives the exact score of the best way into each state, so the best whole path with a given
-// ending is known, and only the n best endings need be kept at each step. Mostly they all run along
-// the best path, and a step then costs one look for a rival to its predecessor.
+// An "ending" is a path from some step to the last. A row gives the exact score of the best way
+// into each state, so the best whole path with a given ending is known, and only the n best endings
+// need be kept at each step. Mostly they are all in the best path's state, and a step then costs
+// one look for a second predecessor that is good enough.
 class NBest {
  public:
   NBest(const Model& model, int count, Pace& pace, MemoryMeter* meter);
@@ -42,7 +43,8 @@ class NBest {
     int64_t far_step = kNeverFar;
   };
 
-  // Endings share the later part of their lists.
+  // A step at which an ending differs from the best path, and a link to its next such step. Endings
+  // share the later part of these lists.
   struct Detour {
     int64_t step;
     int64_t later;

@@ -85,7 +85,8 @@ Sliced PathSearch::Consume(int64_t input_end) {
     co_await NoteMissing({first, end()});
     settle_backoff_.Waited(end() - first);
     if (end() == input_end || record_ != Record::kBackPointers || !trellis_.crowded()) continue;
-    // Waiting for the window to grow by a share keeps this work in proportion to the input.
+    // A thorough try may walk the whole window, so the next waits until that has grown by an
+    // eighth.
     const bool thorough =
         trellis_.overflowing() && unsettled_steps() >= proven_window_ + proven_window_ / 8;
     if (thorough || settle_backoff_.ready()) {

@@ -9,8 +9,8 @@ namespace {
 
 constexpr int kNone = -1;
 constexpr size_t kMaxHoldouts = 6;
-// A walk this long leaves a shortcut, or a stream that never merges would cross its whole window
-// after each chunk.
+// A walk over this many segments is cached as a whole, in Segment::roots. Otherwise a stream that
+// never merges would cross every segment of its window after each chunk.
 constexpr size_t kSegmentsPerRoots = 32;
 
 }  // namespace
@@ -178,7 +178,7 @@ Sliced Traceback::CrossByRecords(Trellis::Segment& segment, int64_t stop) {
     }
     co_await pace_.Spend(nanos);
   }
-  // The ancestors of a later row's survivors are among these, so the notes spare it this walk.
+  // Whatever survives later descends from these states, so it can cross the segment by the notes.
   if (states_.size() == 1 || !segment.full()) co_return;
   if (segment.ancestors_step != stop) {
     co_await segment.ancestors.Fit(transitions_.states());

@@ -27,7 +27,8 @@ enum class Effort {
 };
 
 // Follows paths backwards through a trellis of kBackPointers records. FindMerge is the online
-// Viterbi algorithm. It notes each segment's ancestors, so a window is not walked again and again.
+// Viterbi algorithm. It caches where each segment's paths come from (its "notes"), so that a
+// window in which they never merge is not walked again after each chunk.
 class Traceback {
  public:
   Traceback(const Transitions& transitions, Trellis& trellis, Pace& pace, MemoryMeter* meter);

@@ -4,7 +4,8 @@
 
 namespace viterbi::engine {
 
-// Lets a shortcut that did not pay be skipped for a while, and for longer each time.
+// Exponential backoff for an optimisation that may not help on this input, such as pruning on flat
+// scores. Each time that it fails to, it is skipped for about twice as many steps.
 class Backoff {
  public:
   // Whether to try the shortcut now. If not, call Waited.

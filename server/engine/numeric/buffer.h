@@ -73,8 +73,8 @@ struct MeteredVector {
     reservation.ShrinkTo(0);
     return std::exchange(items, {});
   }
-  // For an owner that moves the items to `lent` when they are done, and then starts again: empties
-  // both, and keeps whatever memory the borrower left there.
+  // Takes back the vector of a result that the items were moved into, so that the next sequence
+  // reuses its memory. Empties both.
   void Reclaim(std::vector<T>& lent) {
     if (items.capacity() == 0) items.swap(lent);
     items.clear();

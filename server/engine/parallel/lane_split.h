@@ -9,10 +9,10 @@
 
 namespace viterbi::engine {
 
-// Speeds up a model of few states by cutting its input into kGroup stretches and giving each a
-// vector lane. All but the first start from a guess. The recurrence soon forgets where it began, so
-// each stretch is then rerun from its neighbour's last row only until its rows equal the guessed
-// run's, bit for bit. From there on, everything in the two runs is the same.
+// Speeds up a model of few states by rank convergence (Maleki, Musuvathi and Mytkowicz, 2014). The
+// input is cut into kGroup stretches, one for each vector lane, and all but the first start from a
+// guessed row. After some steps a row no longer depends on where it began. So each stretch is then
+// rerun from its neighbour's last row only until its rows equal the guessed run's, bit for bit.
 class LaneSplit {
  public:
   static constexpr int64_t kMinSteps = kGroup * 32;
@@ -23,12 +23,13 @@ class LaneSplit {
   int64_t max_steps() const { return max_steps_; }
 
   // Runs unconstrained steps of `view`, and sets run.steps to those that are known to be right:
-  // maybe none. False if that falls short, as it does in a model that never forgets.
+  // maybe none. False if that falls short, as in a left-to-right model, whose rows always
+  // depend on the start.
   bool Advance(const ObservationView& view, Recurrence::Run& run);
 
  private:
-  // Runs all stretches from rows(), noting their rows and totals after each block. A rerun stops
-  // where it meets the notes. False if the steps must be taken one by one.
+  // Runs all stretches from rows(), saving their rows and totals after each block. A rerun stops
+  // once its rows equal the saved ones. False if the steps must be taken one by one.
   bool Sweep(const ObservationView& view, bool rerun, Recurrence::Run& run);
   // Starts each stretch from the previous one's last row. Returns how many stretches, from the
   // first on, had started from that row already.

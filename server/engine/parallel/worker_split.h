@@ -8,10 +8,11 @@
 
 namespace viterbi::engine {
 
-// Decodes one long Input as several parts that can run on different threads.
+// Decodes one long Input as several parts that can run on different threads: rank convergence,
+// as in LaneSplit.
 //
 // Each part but the first starts from a guess, some way before its own first step. If its row there
-// equals the one in which the previous part ends, the guess no longer matters and its work stands.
+// equals the one in which the previous part ends, the guess no longer matters and its work is kept.
 // If not, the previous part goes on in its place, so the result never depends on the cut.
 class WorkerSplit {
  public:

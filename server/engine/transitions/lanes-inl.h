@@ -160,7 +160,7 @@ class Lanes {
   Scores row_[kCapacity];
   Scores total_;
   Scores travel_;
-  // Has an exponent bit set if a score that mattered left kLevel's binade.
+  // Has an exponent bit set if a best score left [2^15, 2^16), where the tags work.
   Scores strays_;
 };
 

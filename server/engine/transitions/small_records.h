@@ -75,7 +75,7 @@ struct PackedRecords {
   }
 
  private:
-  // Paths mostly stay put, so this many steps are first checked at a glance.
+  // Paths mostly stay put, so this many steps are first compared at once, as whole words.
   static constexpr int kGlance = 16;
 
   // Whether the `fields` of each of kGlance records hold `value`.

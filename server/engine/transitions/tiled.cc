@@ -38,7 +38,7 @@ class Tiled : public RowKernel<Tiled> {
         if (incoming.sources[i] == state) stay_[state] = incoming.log_weights[i];
       }
     }
-    // In a band, each stretch of states has its own leaders, and one bound cannot serve all.
+    // Pruning is for dense matrices. In a band, most targets are out of the best sources' reach.
     if (2 * matrix_.cells() > static_cast<size_t>(states()) * states()) {
       if (states() <= kMaxStatesForMargins) {
         margins_.emplace(incoming);
@@ -126,7 +126,8 @@ class Tiled : public RowKernel<Tiled> {
     return sources.count * stride() + 1000;
   }
 
-  // A score that a few dozen states beat: the least of the leaders of some interleaved subsets.
+  // A cheap threshold that only a few dozen states exceed: split the states into 8 or 16 subsets,
+  // and take the lowest of their maxima.
   HWY_INLINE double ShortlistFloor(const double* row) const {
     const int subsets = states() < 1024 ? kGroup : 2 * kGroup;
     Vec least = Splat(0);

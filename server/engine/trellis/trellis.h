@@ -54,9 +54,9 @@ class Recurrence {
   virtual void Trim() = 0;
 };
 
-// The records of the steps that are still needed. They come in segments, each with the row from
-// which it started. Only the latest few megabytes of records are kept, and an older segment is
-// recomputed on demand, so a window of T steps takes memory in proportion to the root of T.
+// The records of the steps that are still needed, with checkpointing. They come in segments, each
+// with the row from which it started. Only the latest few megabytes of records are kept, and an
+// older segment is recomputed on demand, so T steps take memory in proportion to the root of T.
 class Trellis {
  public:
   struct Segment {
@@ -73,10 +73,12 @@ class Trellis {
     Buffer<double> start_row;
     // Empty once evicted.
     Buffer<std::byte> records;
-    // Traceback's notes: for each state at the last step, its ancestor at `ancestors_step`.
+    // Traceback's cache: for each state at the last step, the state on its path at
+    // `ancestors_step`, which is the step before the segment, or the earliest unsettled one.
     Buffer<StateId> ancestors;
     int64_t ancestors_step = -1;
-    // The same for the earliest unsettled step. Few segments have these.
+    // The same across all earlier segments, to the earliest unsettled step. Few segments have
+    // these.
     Buffer<StateId> roots;
     int64_t roots_step = -1;
   };
@@ -111,9 +113,9 @@ class Trellis {
   // Frees the memory that was kept for reuse.
   void Trim();
 
-  // Whether it is worth trying to settle, to make room.
+  // Whether it holds enough steps that settling some is worth a try.
   bool crowded() const;
-  // Whether that is worth any effort, since a stream's memory has a limit.
+  // Whether a stream has used half of its memory, so that it should try however long that takes.
   bool overflowing() const { return options_.streaming && resident_bytes_ >= options_.bytes / 2; }
 
   int64_t first_step() const { return segments_.empty() ? end_ : segments_.front()->first; }
