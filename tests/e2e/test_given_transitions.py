@@ -71,6 +71,14 @@ def test_bad_tables_are_refused(stubs, name, observations, complaint, step):
     assert (error.step if error.HasField("step") else None) == step
 
 
+def test_a_table_whose_type_marks_nan_is_not_read_as_a_number(stubs, name):
+    raw.register(stubs, name, LATTICE)
+    observations = steps(np.full((2, 2, 2), 255, np.uint8))
+    observations.transitions.type = proto.ElementType.ELEMENT_TYPE_UINT8_OR_NAN
+    error = failure(stubs.Decode, proto.DecodeRequest(model=name, observations=observations))
+    assert "is NaN" in error.message
+
+
 def test_tables_are_refused_by_a_model_that_would_ignore_them(stubs, name):
     raw.register(stubs, name, STICKY)
     observations = raw.values([0, 1])

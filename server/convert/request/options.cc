@@ -4,8 +4,8 @@
 #include <span>
 
 #include "absl/strings/str_format.h"
-#include "server/convert/request/observed_values.h"
 #include "server/convert/output_fields.h"
+#include "server/convert/request/observed_values.h"
 #include "server/convert/status.h"
 
 namespace viterbi::convert {

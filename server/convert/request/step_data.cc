@@ -30,7 +30,7 @@ absl::Status AttachStepData(const CompiledModel& model, const v1::Observations& 
         observations.has_transitions() ? "it has shape " + ShapeText(array->Axes())
                                        : "it is missing"));
   }
-  view.step_data = {.data = array->data, .type = array->type, .columns = columns};
+  view.step_data = {array->data, array->type, array->largest_is_nan, columns};
   return absl::OkStatus();
 }
 
