@@ -69,6 +69,18 @@ BUGS = [
         "+ state]) >= max_loss)",
     ),
     Bug(
+        "far-path-traced-in-silence",
+        "engine/best_path/traceback.cc",
+        "if (part.far_step) traced.far_step = first + *part.far_step;",
+        "",
+    ),
+    Bug(
+        "old-step-data-never-dropped",
+        "engine/input/input.cc",
+        "step_data.begin() + unneeded * step_columns_",
+        "step_data.begin()",
+    ),
+    Bug(
         "old-work-starves-behind-young",
         "scheduler/worker_pool.cc",
         "young_next_ = !take_young;",

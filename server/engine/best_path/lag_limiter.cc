@@ -7,7 +7,7 @@
 namespace viterbi::engine {
 namespace {
 
-constexpr int64_t kMinBlockSteps = 8;
+constexpr int64_t kMinBlockSteps = 3;
 constexpr int64_t kMaxBlockSteps = 4096;
 // JoinNearby cannot pause.
 constexpr int64_t kMaxNearbySteps = 32;
@@ -78,7 +78,9 @@ Sliced LagLimiter::ConsumeAndForce(int64_t end) {
     block_backoff_.Waited(1);
     co_await search_.Consume(end - settled_end() > lag_ ? settled_end() + lag_ + 1 : end);
     if (search_.unsettled_steps() <= lag_) continue;
-    co_await search_.Settle(forcing() ? Effort::kLikelyApart : Effort::kThorough);
+    // With few states, following them all costs little more than a probe.
+    const bool probes = forcing() && !model_.transitions().traits().has_lanes;
+    co_await search_.Settle(probes ? Effort::kLikelyApart : Effort::kThorough);
     if (search_.unsettled_steps() <= lag_) continue;
     co_await leaders_.Fit(1);
     leaders_[0] = LeaderOfRow(search_.trellis().row());

@@ -8,7 +8,7 @@ namespace viterbi::engine {
 namespace {
 
 constexpr int kNone = -1;
-constexpr size_t kMaxHoldouts = 6;
+constexpr size_t kMaxHoldouts = 3;
 // A walk over this many segments is cached as a whole, in Segment::roots. Otherwise a stream that
 // never merges would cross every segment of its window after each chunk.
 constexpr size_t kSegmentsPerRoots = 32;

@@ -53,10 +53,13 @@ struct ObservationView {
   StepData step_data = {};
 
   size_t row_bytes() const { return columns * ElementBytes(type); }
+  const void* row(int64_t step) const {
+    return static_cast<const std::byte*>(data) + step * row_bytes();
+  }
 
   ObservationView Slice(int64_t first, int64_t count) const {
     ObservationView slice = *this;
-    slice.data = static_cast<const std::byte*>(data) + first * row_bytes();
+    slice.data = row(first);
     slice.steps = count;
     slice.step_data.data = static_cast<const std::byte*>(step_data.data) +
                            first * step_data.columns * ElementBytes(step_data.type);

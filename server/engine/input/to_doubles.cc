@@ -22,10 +22,10 @@ HWY_INLINE T ElementAt(const void* data, size_t index) {
   return element;
 }
 
-// Writes every kStride-th entry of `values`.
+// Reads `view` as if it lay at `data`, and writes every kStride-th entry of `values`.
 template <class T, int kStride>
-HWY_NOINLINE void Convert(const ObservationView& view, int columns, double* HWY_RESTRICT values) {
-  const void* data = view.data;
+HWY_NOINLINE void Convert(const ObservationView& view, const void* data, int columns,
+                          double* HWY_RESTRICT values) {
   const size_t count = view.steps * columns;
   const bool marks_missing = std::is_integral_v<T> && view.largest_is_missing;
   constexpr T kMark = std::numeric_limits<T>::max();
@@ -51,18 +51,18 @@ HWY_NOINLINE void Convert(const ObservationView& view, int columns, double* HWY_
 }
 
 template <int kStride>
-void ConvertAnyType(const ObservationView& view, int columns, double* values) {
+void ConvertAnyType(const ObservationView& view, const void* data, int columns, double* values) {
   // In ElementType's order.
   static constexpr decltype(&Convert<double, kStride>) kByType[] = {
       Convert<uint8_t, kStride>,  Convert<int8_t, kStride>,   Convert<uint16_t, kStride>,
       Convert<int16_t, kStride>,  Convert<uint32_t, kStride>, Convert<int32_t, kStride>,
       Convert<uint64_t, kStride>, Convert<int64_t, kStride>,  Convert<float, kStride>,
       Convert<double, kStride>};
-  kByType[static_cast<int>(view.type)](view, columns, values);
+  kByType[static_cast<int>(view.type)](view, data, columns, values);
 }
 
 void LoadRows(const ObservationView& view, int columns, double* values) {
-  ConvertAnyType<1>(view, columns, values);
+  ConvertAnyType<1>(view, view.data, columns, values);
 }
 
 // The usual case, at a third of the cost: true only if every value is inside and finite.
@@ -107,7 +107,7 @@ double UnpackLanes(const ObservationView& view, const LaneStarts& starts, size_t
   constexpr size_t kPerWord = sizeof(uint64_t) / sizeof(T);
   // Each word waits where its first element will go.
   for (int lane = 0; lane < kGroup; ++lane) {
-    const void* from = view.Slice(starts[lane], 0).data;
+    const void* from = view.row(starts[lane]);
     for (size_t i = 0; i < count / kPerWord; ++i)
       values[i * kPerWord * kGroup + lane] = ElementAt<double>(from, i);
   }
@@ -143,7 +143,7 @@ Screening LoadLanes(const ObservationView& view, const LaneStarts& starts, int c
     if (!marked) return {.any_outside = largest > domain.highest};
   }
   for (int lane = 0; lane < kGroup; ++lane) {
-    ConvertAnyType<kGroup>(view.Slice(starts[lane], view.steps), columns, values + lane);
+    ConvertAnyType<kGroup>(view, view.row(starts[lane]), columns, values + lane);
   }
   return HWY_NAMESPACE::Screen(values, count * kGroup, domain);
 }

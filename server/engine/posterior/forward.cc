@@ -1,6 +1,7 @@
 #include "server/engine/posterior/forward.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "server/engine/numeric/weight_rows.h"
 
@@ -44,8 +45,10 @@ absl::Status Forward::Advance(Run& run) {
       return scorer_.NoPath(run.first_step + i);
     }
     if (options_.keeps_records) {
-      std::copy_n(scores, stride, row + stride);
-      std::copy_n(step_data, padded_step_columns_, row + 2 * stride);
+      // Copies of a fixed size are inlined.
+      for (int k = 0; k < stride; k += kGroup)
+        std::memcpy(row + stride + k, scores + k, kGroup * sizeof(double));
+      if (step_columns > 0) std::copy_n(step_data, padded_step_columns_, row + 2 * stride);
     }
     previous = row;
   }

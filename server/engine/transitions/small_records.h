@@ -103,12 +103,15 @@ struct ByteRecords {
   static Traced Trace(const std::byte* records, int64_t steps, StateId last, StateId* path) {
     std::optional<int64_t> far_step;
     for (int64_t step = steps - 1; step >= 0; --step) {
-      path[step] = last;
-      last = static_cast<StateId>(records[step * kBytes + last]);
-      if (last >= kFar) [[unlikely]] {
-        last -= kFar;
-        far_step = step - 1;
+      // Two loops, so that the usual step is one load, with no mask to wait for.
+      for (; step >= 0; --step) {
+        path[step] = last;
+        last = static_cast<StateId>(records[step * kBytes + last]);
+        if (last >= kFar) break;
       }
+      if (last < kFar) break;
+      last -= kFar;
+      far_step = step - 1;
     }
     return {last, far_step};
   }

@@ -147,10 +147,6 @@ bool Trellis::crowded() const {
   return end_ - first_step() >= kCrowdedSteps || resident_bytes_ >= options_.bytes / 2;
 }
 
-const std::byte* Trellis::RecordsOf(const Segment& segment) const {
-  return &segment == recomputed_ ? recomputed_records_.data() : segment.records.data();
-}
-
 Sliced Trellis::Recompute(const Segment& segment) {
   co_await recomputed_row_.Fit(stride_);
   if (segment.first >= first_move_) {

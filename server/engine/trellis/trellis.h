@@ -132,7 +132,9 @@ class Trellis {
   size_t segment_count() const { return segments_.size(); }
   Segment& segment(size_t index) { return *segments_[index]; }
   // Null unless the segment was never evicted, or was the last to be recomputed.
-  const std::byte* RecordsOf(const Segment& segment) const;
+  const std::byte* RecordsOf(const Segment& segment) const {
+    return &segment == recomputed_ ? recomputed_records_.data() : segment.records.data();
+  }
   Sliced Recompute(const Segment& segment);
   size_t record_bytes() const { return record_bytes_; }
 
