@@ -126,6 +126,12 @@ v1::Observations Slice(const v1::Observations& observations, int64_t first_step,
   slice.set_integers(observations.integers());
   *slice.mutable_features() = observations.features();
   *slice.mutable_missing_features() = observations.missing_features();
+  if (observations.has_transitions()) {
+    // Too few or too many tables are left whole, for the server to refuse.
+    const v1::Array& tables = observations.transitions();
+    *slice.mutable_transitions() =
+        RowCount(tables) == StepCount(observations) ? SliceRows(tables, first, end) : tables;
+  }
   if (observations.has_values()) {
     *slice.mutable_values() = SliceRows(observations.values(), first, end);
   } else if (observations.has_tokens()) {

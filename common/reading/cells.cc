@@ -41,12 +41,11 @@ bool IsMissingWord(std::string_view cell) {
          word == "<na>" || word == "null" || word == "none";
 }
 
-std::optional<double> ParseNumber(std::string_view cell, char decimal_mark) {
-  double value = 0;
+bool ParseNumber(std::string_view cell, char decimal_mark, double& number) {
   const auto [end, error] = fast_float::from_chars_advanced(
-      cell.begin(), cell.end(), value,
+      cell.begin(), cell.end(), number,
       fast_float::parse_options(fast_float::chars_format::general, decimal_mark));
-  return error == std::errc() && end == cell.end() ? std::optional(value) : std::nullopt;
+  return error == std::errc() && end == cell.end();
 }
 
 std::optional<double> ParseWritten(std::string_view cell, char decimal_mark) {

@@ -13,7 +13,12 @@ namespace viterbi::reading {
 bool IsMissingWord(std::string_view cell);
 
 // A number as programs write it.
-std::optional<double> ParseNumber(std::string_view cell, char decimal_mark = '.');
+bool ParseNumber(std::string_view cell, char decimal_mark, double& number);
+// Inline, since GCC passes an optional double through memory, which takes as long as the parsing.
+inline std::optional<double> ParseNumber(std::string_view cell, char decimal_mark = '.') {
+  double number = 0;
+  return ParseNumber(cell, decimal_mark, number) ? std::optional(number) : std::nullopt;
+}
 // Also as people do: with marks between the thousands, a typographic minus, or as True or False.
 std::optional<double> ParseWritten(std::string_view cell, char decimal_mark);
 // Under either decimal mark.

@@ -7,7 +7,7 @@ import pytest
 from harness import raw
 from harness.models import STICKY
 from harness.serving import failure
-from viterbi_client import proto
+from viterbi_client import Client, Error, proto
 
 LATTICE = {
     "initial": [1, 0],
@@ -95,3 +95,71 @@ def test_a_bad_table_fails_its_own_joined_sequence_alone(stubs, name):
     assert list(reply.path.states) == [0, 1, 0, 0, 0, 0, 0, 0]
     errors = {index: (error.reason, error.step) for index, error in reply.errors.items()}
     assert errors == {1: ("BAD_OBSERVATION", 1), 3: ("NO_PATH", 1)}
+
+
+def lattice(count):
+    """Tables that allow one path, and that path."""
+    swaps = np.random.default_rng(count).integers(2, size=count)
+    swaps[0] = 0
+    return np.where(swaps[:, None, None], SWAP, STAY) * 0.9, (np.cumsum(swaps) % 2).tolist()
+
+
+@pytest.mark.parametrize("count", [5, 30_000])
+def test_python_sends_tables_with_every_call_and_in_pieces(start_server, count):
+    server = start_server("--max-message-size", "256KiB")
+    (tables, path), x = lattice(count), np.zeros((count, 2))
+    with Client(server.address) as client:
+        client.register("m", LATTICE)
+        assert client.decode("m", x, transitions=tables).states.tolist() == path
+        batch = client.decode_batch("m", [x[:2], x], transitions=[tables[:2].tolist(), tables])
+        assert [result.states.tolist() for result in batch] == [path[:2], path]
+        twice = client.decode_joined(
+            "m", np.vstack([x, x]), [count] * 2, transitions=np.vstack([tables] * 2)
+        )
+        assert twice.states.tolist() == path * 2
+        updates = client.decode_stream("m", np.split(x, 5), transitions=np.split(tables, 5))
+        assert [state for update in updates for state in update.states] == path
+        with pytest.raises(Error, match=f"each of the {count} steps"):
+            client.decode("m", x, transitions=tables[1:])
+
+
+def test_a_python_stream_resumes_with_its_tables(start_server, tmp_path):
+    (tmp_path / "m.json").write_text(json.dumps(LATTICE | {"initial": [0.5, 0.5]}))
+    server = start_server("--models", tmp_path)
+    with Client(server.address) as client, client.open_stream("m") as stream:
+        assert len(stream.send(np.zeros((2, 2)), transitions=[STAY, SWAP]).states) == 0
+        server.kill()
+        start_server("--models", tmp_path, "--listen", server.address)
+        updates = stream.send([[0, -np.inf]], transitions=[STAY]), stream.close()
+    assert [state for update in updates for state in update.states] == [1, 0, 0]
+
+
+@pytest.mark.parametrize("flags", [[], ["--confidence"], ["--max-lag", 3]])
+def test_the_cli_reads_tables_in_step_with_its_input(cli, stubs, name, tmp_path, flags):
+    raw.register(stubs, name, LATTICE)
+    parts = [lattice(count) for count in (3, 50_000, 4)]
+    text = "id,a,b\n" + "".join(f"s{i},0,0\n" * len(path) for i, (_, path) in enumerate(parts))
+    tables = np.vstack([tables for tables, _ in parts])
+
+    def decode(tables, **options):
+        np.save(tmp_path / "t.npy", tables)
+        given = [
+            "--transitions",
+            tmp_path / "t.npy",
+            "--sequence-column",
+            "id",
+            "--format",
+            "jsonl",
+        ]
+        return cli("decode", name, "-", *given, *flags, input=text, **options)
+
+    lines = decode(np.asfortranarray(tables)).stdout.splitlines()
+    assert [json.loads(line)["states"] for line in lines] == [path for _, path in parts]
+    for wrong, cause in (
+        (tables[1:], "too few"),
+        (np.vstack([tables, [STAY]]), "too many"),
+        (tables[:, :1], "shape"),
+        (tables[..., :1], "shape"),
+    ):
+        done = decode(wrong, check=False)
+        assert (done.returncode, cause in done.stderr) == (3, True)

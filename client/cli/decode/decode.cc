@@ -34,6 +34,7 @@ struct Input {
   ConstraintParser parser{names};
   JobQueue jobs;
   std::unique_ptr<InputFiles> reader;
+  std::optional<TransitionsFile> transitions;
   std::unique_ptr<Sender> sender;
 };
 
@@ -51,9 +52,14 @@ absl::StatusOr<std::shared_ptr<Input>> OpenInput(const client::Client& client,
 
   VITERBI_ASSIGN_OR_RETURN(input->reader,
                            InputFiles::Open(options.files, input->model.schema(), options.input));
-  input->sender = std::make_unique<Sender>(
-      Sender::Setup{input->client, input->options, input->model.info(), limits.max_message_bytes(),
-                    input->parser, std::move(constraints), *input->reader, input->jobs});
+  if (!options.transitions_file.empty()) {
+    VITERBI_ASSIGN_OR_RETURN(
+        input->transitions,
+        TransitionsFile::Open(options.transitions_file, input->model.info().state_count()));
+  }
+  input->sender = std::make_unique<Sender>(Sender::Setup{
+      input->client, input->options, input->model.info(), limits.max_message_bytes(), input->parser,
+      std::move(constraints), *input->reader, input->transitions, input->jobs});
   input->reader->set_before_waiting([sender = input->sender.get()] { sender->FlushBatch(); });
   return input;
 }
@@ -87,7 +93,7 @@ int64_t TotalBytes(const std::vector<std::string>& files) {
 std::string ReconcileOutput(DecodeOptions& options) {
   OutputOptions& output = options.output;
   std::vector<std::string> inputs = options.files;
-  inputs.push_back(options.input.lengths_file);
+  inputs.insert(inputs.end(), {options.input.lengths_file, options.transitions_file});
   for (const std::string& input : inputs) {
     std::error_code error;
     if (std::filesystem::is_regular_file(output.file, error) &&
@@ -129,6 +135,8 @@ void Summarize(const Totals& totals, const DecodeOptions& options) {
 std::string ReconcileFlags(DecodeOptions& options) {
   if (std::string clash = ReconcileOutput(options); !clash.empty()) return clash;
   if (std::ranges::count(options.files, "-") > 1) return "stdin can be read only once";
+  if (options.files.size() > 1 && !options.transitions_file.empty())
+    return "--transitions goes with one file";
   OutputOptions& output = options.output;
   const bool bed = output.IsIntervals();
   const bool jsonl = output.format == OutputFormat::kJsonl;

@@ -33,6 +33,10 @@ inline void AddDecodeFlags(CLI::App& command, DecodeOptions& options) {
       .add_option("--constraint-column", options.input.constraint_column,
                   "A column of known states, empty where the state is free")
       ->type_name("COLUMN");
+  command
+      .add_option("--transitions", options.transitions_file,
+                  "For a model with given_transitions: a K×K table for each step")
+      ->type_name("FILE.npy");
   AddNumber(command, "--n-best", output.n_best, 1, 1000, "The N best paths");
   command.add_flag("--confidence", output.confidence, "The probability of each decoded state");
   command.add_flag("--posteriors", output.posteriors,

@@ -13,6 +13,7 @@ struct DecodeOptions {
   std::string model;
   std::vector<std::string> files;
   std::vector<std::string> constraints;
+  std::string transitions_file;
   bool resumable = true;
   bool quiet = false;
   InputOptions input;

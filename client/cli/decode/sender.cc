@@ -21,11 +21,13 @@ constexpr size_t kMaxBatchSequences = 4096;
 int64_t BlockSteps(const Sender::Setup& setup) {
   const OutputOptions& output = setup.options.output;
   const Layout& layout = setup.reader.layout();
-  const int64_t row_bytes = 8 * std::ssize(layout.columns);
+  const int64_t states = setup.model.state_count();
+  const int64_t row_bytes =
+      8 * (std::ssize(layout.columns) + (setup.transitions ? states * states : 0));
   const int64_t constraint_bytes = setup.options.input.constraint_column.empty() ? 0 : 256;
   const int64_t held_bytes = row_bytes + 32 * std::ssize(layout.carried) + constraint_bytes;
   const int64_t tables = (output.filtered ? 1 : 0) + (output.posteriors ? 1 : 0);
-  const int64_t reply_bytes = 8 + 8 * tables * setup.model.state_count() + 4 * output.n_best;
+  const int64_t reply_bytes = 8 + 8 * tables * states + 4 * output.n_best;
   return std::max<int64_t>(
       1, std::min({(1 << 20) / held_bytes, (4 << 20) / reply_bytes,
                    setup.max_message_bytes / 4 / (row_bytes + constraint_bytes)}));
@@ -66,7 +68,8 @@ Sender::Sender(Setup setup)
       output_(setup_.options.output),
       layout_(setup_.reader.layout()),
       joined_(layout_.many_sequences && !output_.NeedsWholeSequence() && !output_.filtered &&
-              setup_.constraints.empty() && setup_.options.input.constraint_column.empty()),
+              !setup_.transitions && setup_.constraints.empty() &&
+              setup_.options.input.constraint_column.empty()),
       block_steps_(BlockSteps(setup_)) {}
 
 void Sender::Run() {
@@ -79,7 +82,8 @@ absl::Status Sender::ReadAll() {
   while (true) {
     Block block;
     VITERBI_ASSIGN_OR_RETURN(const bool more, setup_.reader.Next(block_steps_, block));
-    if (!more) return absl::OkStatus();
+    if (!more) return setup_.transitions ? setup_.transitions->Finish() : absl::OkStatus();
+    if (setup_.transitions) VITERBI_RETURN_IF_ERROR(setup_.transitions->Fill(block));
     const bool ends = block.ends_sequence;
     const int64_t steps = block.steps;
     if (!skipping_) {
@@ -111,6 +115,7 @@ void Sender::Collect(Block block) {
   if (collected_) {
     Block& whole = *collected_;
     AppendValues(std::move(block.values), whole.values);
+    AppendValues(std::move(block.transitions), whole.transitions);
     std::ranges::move(block.carried, std::back_inserter(whole.carried));
     for (const auto [step, line] : block.lines) whole.lines.push_back({whole.steps + step, line});
     whole.steps += block.steps;
@@ -133,7 +138,7 @@ void Sender::AddToBatch(Block sequence) {
   // A joined batch may have to widen every number.
   int64_t bytes = 8 * sequence.steps * std::ssize(layout_.columns) + 8;
   if (!joined_ && sequence.fault.ok()) {
-    *request.mutable_observations() = ToObservations(TakeValues(sequence), sequence.steps, layout_);
+    *request.mutable_observations() = TakeObservations(sequence);
     request.mutable_constraints()->Add(setup_.constraints.begin(), setup_.constraints.end());
     request.mutable_constraints()->Add(known_states_.begin(), known_states_.end());
     bytes = static_cast<int64_t>(request.ByteSizeLong()) + 8;
@@ -180,7 +185,7 @@ void Sender::SendChunk(Block block) {
   const bool empty = block.steps == 0;
   const bool ends = block.ends_sequence;
   v1::Chunk chunk;
-  *chunk.mutable_observations() = ToObservations(TakeValues(block), block.steps, layout_);
+  *chunk.mutable_observations() = TakeObservations(block);
   for (v1::Constraint& known : known_states_) *chunk.add_constraints() = std::move(known);
   known_states_.clear();
   setup_.jobs.Push(ChunkJob{std::move(block), stream_});
@@ -204,6 +209,15 @@ void Sender::OpenStream() {
 
 v1::Array Sender::TakeValues(Block& block) const {
   return output_.plot_file.empty() ? std::exchange(block.values, {}) : block.values;
+}
+
+v1::Observations Sender::TakeObservations(Block& block) const {
+  v1::Observations observations = ToObservations(TakeValues(block), block.steps, layout_);
+  if (block.transitions.packed().empty()) return observations;
+  v1::Array& tables = *observations.mutable_transitions() = std::exchange(block.transitions, {});
+  const int64_t states = setup_.model.state_count();
+  for (const int64_t length : {block.steps, states, states}) tables.add_shape(length);
+  return observations;
 }
 
 absl::Status Sender::TooLarge() const {

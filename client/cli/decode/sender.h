@@ -8,6 +8,7 @@
 #include "client/cli/decode/constraints.h"
 #include "client/cli/decode/jobs.h"
 #include "client/cli/decode/options.h"
+#include "client/cli/decode/transitions_file.h"
 #include "client/cli/input/reader.h"
 #include "viterbi/client/client.h"
 
@@ -27,6 +28,7 @@ class Sender {
     // From --constraint, for every sequence.
     std::vector<v1::Constraint> constraints;
     Reader& reader;
+    std::optional<TransitionsFile>& transitions;
     JobQueue& jobs;
   };
 
@@ -44,6 +46,7 @@ class Sender {
   void SendChunk(Block block);
   void OpenStream();
   v1::Array TakeValues(Block& block) const;
+  v1::Observations TakeObservations(Block& block) const;
   absl::Status TooLarge() const;
 
   const Setup setup_;

@@ -51,19 +51,21 @@ void CellReader::Learn(std::string_view cell) {
   if (point != comma) decimal_mark_ = point ? '.' : ',';
 }
 
-std::optional<double> CellReader::Read(std::string_view cell) {
+bool CellReader::Read(std::string_view cell, double& value) {
   if (symbols_ != nullptr) {
     const int32_t symbol = symbols_->Read(cell, options_.symbols);
-    if (symbol == Vocabulary::kMissing || IsListedAsMissing(cell)) return kMissing;
-    if (symbol == Vocabulary::kRefused || (symbol == symbols_->unknown() && HoldsSeveral(cell))) {
-      return std::nullopt;
-    }
-    return symbol;
+    const bool missing = symbol == Vocabulary::kMissing || IsListedAsMissing(cell);
+    value = missing || symbol < 0 ? kMissing : symbol;
+    return missing || (symbol >= 0 && (symbol != symbols_->unknown() || !HoldsSeveral(cell)));
   }
   // While the mark is 0, only a number without one passes here.
-  std::optional<double> number = reading::ParseNumber(cell, decimal_mark_);
-  if (!number) number = ReadUnusual(cell);
-  return std::ranges::count(missing_numbers_, number) > 0 ? kMissing : number;
+  if (!reading::ParseNumber(cell, decimal_mark_, value)) {
+    const std::optional<double> unusual = ReadUnusual(cell);
+    value = unusual.value_or(kMissing);
+    if (!unusual) return false;
+  }
+  if (std::ranges::count(missing_numbers_, value) > 0) value = kMissing;
+  return true;
 }
 
 std::optional<double> CellReader::ReadCharacter(std::string_view character) const {
@@ -93,11 +95,11 @@ bool CellReader::IsListedAsMissing(std::string_view cell) const {
 
 // A sentence or a stretch of DNA would otherwise be one unknown symbol.
 bool CellReader::HoldsSeveral(std::string_view cell) const {
-  if (options_.symbols == reading::Integers::kNames || Knows(cell)) return false;
-  if (separator_ == kNoSeparator && cell.find_first_of(" \t") != cell.npos) return true;
-  return symbols_->is_alphabet() && std::ranges::all_of(cell, [&](char letter) {
-           return symbols_->FindName({&letter, 1}) >= 0;
-         });
+  const bool words = separator_ == kNoSeparator && cell.find_first_of(" \t") != cell.npos;
+  const bool letters = symbols_->is_alphabet() && std::ranges::all_of(cell, [&](char letter) {
+                         return symbols_->FindName({&letter, 1}) >= 0;
+                       });
+  return (words || letters) && options_.symbols != reading::Integers::kNames && !Knows(cell);
 }
 
 std::string CellReader::Explain(std::string_view cell) const {
@@ -125,7 +127,9 @@ std::string CellReader::Explain(std::string_view cell) const {
   if (!reading::IsNumber(WithoutPercent(cell))) {
     // "12 kg" and "<5" were observed.
     return quoted + " is not a number; " +
-           (reading::HasDigit(cell) && cell[0] != '#' ? "write the number alone" : IfMissing(cell));
+           (reading::HasDigit(NameKey(cell)) && cell[0] != '#'
+                ? "write the number alone, in plain digits"
+                : IfMissing(cell));
   }
   if (cell.ends_with('%') && options_.percent == Percent::kRefused) {
     return quoted +

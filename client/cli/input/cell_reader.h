@@ -24,9 +24,9 @@ class CellReader {
 
   // Takes note of the decimal mark if `cell` shows it.
   void Learn(std::string_view cell);
-  // The number or the symbol's index, NaN if it is missing, and nothing if it is neither.
-  std::optional<double> Read(std::string_view cell);
-  // Likewise for a character of text, which needs symbols.
+  // Gives the number or the symbol's index, or NaN if it is missing. False if it is neither.
+  bool Read(std::string_view cell, double& value);
+  // The same for a character of text, which needs symbols.
   std::optional<double> ReadCharacter(std::string_view character) const;
   // Why Read refused `cell`, and the remedy.
   std::string Explain(std::string_view cell) const;

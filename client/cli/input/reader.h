@@ -50,6 +50,8 @@ struct Block {
   int64_t steps = 0;
   // Packed, steps × columns, with no shape. NaN means missing.
   v1::Array values;
+  // Likewise steps × K × K, from --transitions.
+  v1::Array transitions;
   // Steps × carried columns.
   std::vector<std::string> carried;
   std::vector<KnownState> known_states;

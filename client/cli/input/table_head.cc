@@ -98,8 +98,9 @@ class HeadFinder {
   bool IsStep(const Cut& cut, size_t row) const {
     if (row >= cut.rows.size() || !cut.IsFull(row)) return false;
     const Cells& cells = cut.rows[row].cells;
-    if (values_.open())
-      return cut.Filled(row) == cut.width && (cut.width > 1 || CellReader(values_).Read(cells[0]));
+    if (double value = 0; values_.open())
+      return cut.Filled(row) == cut.width &&
+             (cut.width > 1 || CellReader(values_).Read(cells[0], value));
     const size_t values =
         std::ranges::count_if(cells, [&](auto& cell) { return values_.Knows(cell); });
     return values > 0 && values + cut.width - cut.Filled(row) >= setup_.wanted.count;
@@ -129,8 +130,11 @@ class HeadFinder {
   // Lines without values are titles, and the last of them is the header.
   absl::StatusOr<Start> ByValues(const Cut& cut) const {
     const bool said = setup_.options.header == Header::kPresent;
-    if (cut.first == cut.rows.size())
-      return said && cut.first > 0 && cut.IsFull(0) ? Doubt(cut, 0) : Start{&cut, 0};
+    if (cut.first == cut.rows.size()) {
+      // Reading the first row below a header, or else the very first, will say what is amiss.
+      const bool header = cut.first > 0 && cut.IsFull(0) && (said || HasWordAboveNumbers(cut, 0));
+      return header ? Start{&cut, 1, cut.rows[0].cells} : Start{&cut, 0};
+    }
     size_t end = cut.first;
     while (end > 0 && cut.Filled(end - 1) == 0) --end;
     if (end == 0) return JudgeFirstRow(cut, 0);

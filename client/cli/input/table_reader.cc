@@ -199,9 +199,8 @@ class TableReader final : public Reader {
 
   void AddRow(Block& block) {
     for (const size_t column : roles_.observed) {
-      const std::optional<double> value = values_.Read(row_[column]);
-      if (!value && block.fault.ok()) block.Spoil(Explain(column));
-      numbers_.push_back(value.value_or(kMissing));
+      if (!values_.Read(row_[column], numbers_.emplace_back()) && block.fault.ok())
+        block.Spoil(Explain(column));
     }
     for (const size_t column : roles_.text) {
       if (!reading::HasDigit(row_[column]) || !reading::IsNumber(row_[column])) continue;

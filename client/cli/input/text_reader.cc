@@ -172,7 +172,8 @@ class TokenReader final : public LineOfStepsReader {
       }
       for (; empty_cells_ > 0 && block.steps < max_steps; --empty_cells_) Add(kMissing, "", block);
       if (block.steps == max_steps) return used;
-      Add(values_.Read(cell), cell, block);
+      double value = 0;
+      Add(values_.Read(cell, value) ? std::optional(value) : std::nullopt, cell, block);
     }
     if (!row_ended_) return used;
     row_ended_ = false;

@@ -49,7 +49,9 @@ TEST(Arrays, StatesAreNotReadFromNames) {
 TEST(Arrays, SlicesByStepInEveryForm) {
   v1::Observations rows = Values(std::vector<float>{1, 2, 3, 4, 5, 6}, 2);
   rows.add_features("x");
+  *rows.mutable_transitions() = Pack(std::vector<float>{7, 8, 9}, {3, 1, 1});
   const v1::Observations tail = Slice(rows, 1, 99);
+  EXPECT_THAT(*Numbers(tail.transitions()), ElementsAre(8, 9));
   EXPECT_THAT(tail.values().shape(), ElementsAre(2, 2));
   EXPECT_THAT(*Numbers(tail.values()), ElementsAre(3, 4, 5, 6));
   EXPECT_THAT(tail.features(), ElementsAre("x"));

@@ -79,35 +79,32 @@ def _cast_exactly(numbers: Array, dtype: np.dtype[Any]) -> Array | None:
     return narrow
 
 
-def _describe(numbers: Array, into: proto.Array, largest_is_nan: bool) -> None:
+def describe(numbers: Array, into: proto.Array, largest_is_nan: bool = False) -> None:
+    """`numbers` comes from narrowest() or narrowest_with_gaps()."""
     into.shape.extend(numbers.shape)
     into.type = _OR_NAN[numbers.itemsize] if largest_is_nan else _ELEMENT_TYPES[numbers.dtype]
 
 
-def pack(numbers: Array, into: proto.Array, largest_is_nan: bool = False) -> None:
-    """`numbers` comes from narrowest() or narrowest_with_gaps()."""
-    _describe(numbers, into, largest_is_nan)
+def pack(numbers: Array, into: proto.Array) -> None:
+    describe(numbers, into)
     into.packed = numbers.tobytes()
 
 
-def serialize_with(
-    numbers: Array, message: Any, path: Sequence[str], largest_is_nan: bool
-) -> bytes:
-    """`message`, serialized with `numbers` packed into the Array that the fields `path` lead to.
+def packed_prefix(numbers: Array, message: Any, path: Sequence[str]) -> bytes:
+    """What to put before `numbers`, after the serialized `message`, to fill the Array at `path`.
 
-    protobuf would copy the numbers four times, each into fresh memory. This copies them once: they
-    follow the rest as a second occurrence of the same fields, which a parser merges with the first.
+    protobuf would copy the numbers four times, each into fresh memory. So they follow the rest as a
+    second occurrence of the same fields, which a parser merges with the first.
     """
     tags, inner = [], message
     for name in path:
         tags.append(inner.DESCRIPTOR.fields_by_name[name].number)
         inner = getattr(inner, name)
-    _describe(numbers, inner, largest_is_nan)
     prefix = b""
     for tag in reversed([*tags, proto.Array.PACKED_FIELD_NUMBER]):
         length = _varint(len(prefix) + numbers.nbytes)
         prefix = _varint(tag << 3 | _LENGTH_DELIMITED) + length + prefix
-    return b"".join((message.SerializeToString(), prefix, numbers.data))
+    return prefix
 
 
 def _varint(number: int) -> bytes:

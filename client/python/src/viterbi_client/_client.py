@@ -132,6 +132,7 @@ class Client:
         observations: Observations,
         *,
         constraints: Constraints | None = None,
+        transitions: ArrayLike | None = None,
         **options: Unpack[DecodeOptions],
     ) -> Result:
         """Decodes one sequence of any length.
@@ -140,6 +141,7 @@ class Client:
             observations: T symbol indices, T×D numbers (NaN is missing), T tokens, a string with
                 a symbol per character, or a pandas object, whose columns are matched by name.
             constraints: The states allowed at steps: `{5: [0, 2], range(10, 20): "Sunny"}`.
+            transitions: For a model with `given_transitions`, T×K×K: the moves into each step.
             version, digest: Pin the model. Default: the latest.
             features: Names the columns of an array.
             missing_features: The model's features that the input lacks.
@@ -150,7 +152,9 @@ class Client:
             n_best, confidence, posteriors, filtered, log_likelihood: See `Result`.
             timeout: Overrides the client's.
         """
-        return self._whole_decoder(model, options, DecodeOptions).decode(observations, constraints)
+        return self._whole_decoder(model, options, DecodeOptions).decode(
+            observations, constraints, transitions
+        )
 
     @overload
     def decode_batch(
@@ -159,6 +163,7 @@ class Client:
         sequences: Iterable[Observations],
         *,
         constraints: Sequence[Constraints | None] | None = None,
+        transitions: Sequence[ArrayLike] | None = None,
         raise_on_error: Literal[True] = True,
         **options: Unpack[DecodeOptions],
     ) -> list[Result]: ...
@@ -170,6 +175,7 @@ class Client:
         sequences: Iterable[Observations],
         *,
         constraints: Sequence[Constraints | None] | None = None,
+        transitions: Sequence[ArrayLike] | None = None,
         raise_on_error: bool,
         **options: Unpack[DecodeOptions],
     ) -> list[Result | Error]: ...
@@ -180,17 +186,18 @@ class Client:
         sequences: Iterable[Observations],
         *,
         constraints: Sequence[Constraints | None] | None = None,
+        transitions: Sequence[ArrayLike] | None = None,
         raise_on_error: bool = True,
         **options: Unpack[DecodeOptions],
     ) -> Sequence[Result | Error]:
         """Decodes many sequences with one version of the model. The options are `decode`'s.
 
-        `constraints` has a dict or None for each sequence. If a sequence fails, its Error is
+        `constraints` and `transitions` have an entry for each sequence. If one fails, its Error is
         raised, or with `raise_on_error=False` stands in the place of its result.
         """
         _check_is_several("sequences", sequences)
         outcomes = self._whole_decoder(model, options, DecodeOptions).decode_batch(
-            list(sequences), constraints
+            list(sequences), constraints, transitions
         )
         if Error in map(type, outcomes):
             for index, outcome in enumerate(outcomes):
@@ -205,6 +212,8 @@ class Client:
         model: str,
         observations: Observations,
         lengths: ArrayLike,
+        *,
+        transitions: ArrayLike | None = None,
         **options: Unpack[CallOptions],
     ) -> JoinedResult:
         """Decodes sequences laid end to end, as hmmlearn's `decode(X, lengths)` does.
@@ -212,7 +221,9 @@ class Client:
         It makes no object per sequence, so it is the quickest way with many short ones. It takes
         `decode`'s options but for constraints and outputs. The first failed sequence raises.
         """
-        return self._whole_decoder(model, options, CallOptions).decode_joined(observations, lengths)
+        return self._whole_decoder(model, options, CallOptions).decode_joined(
+            observations, lengths, transitions
+        )
 
     def open_stream(
         self,
@@ -242,16 +253,18 @@ class Client:
         chunks: Iterable[Observations],
         *,
         constraints: Constraints | None = None,
+        transitions: Iterable[ArrayLike] | None = None,
         **options: Unpack[StreamOptions],
     ) -> Iterator[Update]:
         """Yields an update per chunk, before asking for the next, and a last one with the score.
 
-        The options are `open_stream`'s.
+        `transitions` has an array for each chunk. The other options are `open_stream`'s.
         """
         _check_is_several("chunks", chunks)
         with self.open_stream(model, constraints=constraints, **options) as stream:
+            tables = iter(() if transitions is None else transitions)
             for chunk in chunks:
-                yield stream.send(chunk)
+                yield stream.send(chunk, transitions=next(tables, None))
             yield stream.close()
 
     def _whole_decoder(self, model: str, options: CallOptions, known: type) -> WholeDecoder:

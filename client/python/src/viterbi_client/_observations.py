@@ -2,13 +2,15 @@
 
 import contextlib
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from . import proto
-from ._arrays import Array
+from ._arrays import Array, narrowest
 from ._connection import ModelReference
 from ._constraints import Constraints, read_constraints
 from ._errors import invalid
@@ -59,7 +61,12 @@ class Reader:
         return read_constraints(constraints, self._integers)
 
     def read(
-        self, data: Observations, *, lengths: Array | None = None, goes_on: bool = False
+        self,
+        data: Observations,
+        transitions: ArrayLike | None = None,
+        *,
+        lengths: Array | None = None,
+        goes_on: bool = False,
     ) -> Steps:
         """`lengths` cut the data into sequences, or else it `goes_on`, as a stream's chunk does."""
         if (table := Table.of(data)) is None:
@@ -72,7 +79,10 @@ class Reader:
             self._latest_date = check_order(
                 seconds, self._latest_date if goes_on else np.nan, lengths
             )
-        return Steps.of(content, features, self._missing_features, self._integers)
+        steps = Steps.of(content, features, self._missing_features, self._integers)
+        if transitions is None:
+            return steps
+        return replace(steps, transitions=_tables(transitions, len(steps)))
 
     def read_joined(self, sequences: list[Observations]) -> Steps:
         """`sequences` end to end. Raises ValueError, TypeError or Error unless they are alike."""
@@ -129,6 +139,16 @@ class Reader:
             )
             self._model.digest = self._matches[key].digest
         return self._matches[key]
+
+
+def _tables(transitions: ArrayLike, steps: int) -> Array:
+    tables = _content(transitions, "the transitions")
+    if not isinstance(tables, np.ndarray) or len(tables) != steps or (steps and tables.ndim != 3):
+        raise invalid(
+            f"transitions has shape {np.shape(tables)}, but must hold a K×K table for each "
+            f"of the {steps} steps; a sequence's first table is not used, and may hold anything"
+        )
+    return narrowest(tables)
 
 
 def _check_has_no_number(column: Any, heading: str) -> None:

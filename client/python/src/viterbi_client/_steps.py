@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from . import proto
-from ._arrays import Array, narrowest, narrowest_with_gaps, pack, serialize_with
+from ._arrays import Array, describe, narrowest, narrowest_with_gaps, packed_prefix
 
 # Numbers, tokens or text.
 Content = Array | list[str] | str
 
 _CHEAP_TO_COPY_BYTES = 1 << 16
+# An Array without its elements.
+_ARRAY_BYTES = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +25,8 @@ class Steps:
     missing_features: tuple[str, ...] = ()
     integers: Any = proto.INTEGERS_UNSPECIFIED
     largest_is_nan: bool = False
+    # T×K×K.
+    transitions: Array | None = None
 
     @staticmethod
     def of(
@@ -52,17 +56,19 @@ class Steps:
         return len(self.content)
 
     def __getitem__(self, steps: slice) -> "Steps":
-        return replace(self, content=self.content[steps])
+        tables = None if self.transitions is None else self.transitions[steps]
+        return replace(self, content=self.content[steps], transitions=tables)
 
     def size(self) -> int:
         """A tight upper bound on the bytes sent for these steps."""
         content = self.content
-        names = sum(map(_text_size, self.features + self.missing_features))
+        rest = sum(map(_text_size, self.features + self.missing_features))
+        rest += 0 if self.transitions is None else self.transitions.nbytes + _ARRAY_BYTES
         if isinstance(content, np.ndarray):
-            return names + content.nbytes
+            return rest + content.nbytes
         if isinstance(content, str):
-            return names + _text_size(content)
-        return names + _text_size("".join(content)) + 2 * len(content)
+            return rest + _text_size(content)
+        return rest + _text_size("".join(content)) + 2 * len(content)
 
     def pieces(self, max_size: int) -> Iterator["Steps"]:
         """Consecutive parts, each of at most `max_size` bytes or a single step."""
@@ -75,33 +81,44 @@ class Steps:
 
     def copy(self) -> "Steps":
         content = self.content if isinstance(self.content, str) else self.content.copy()
-        return replace(self, content=content)
+        tables = None if self.transitions is None else self.transitions.copy()
+        return replace(self, content=content, transitions=tables)
 
     def write(self, into: proto.Observations) -> None:
-        into.SetInParent()
-        if len(self) == 0:
-            return
-        self._write_names(into)
-        if isinstance(self.content, np.ndarray):
-            pack(self.content, into.values, self.largest_is_nan)
-        elif isinstance(self.content, str):
-            into.text = self.content
-        else:
-            into.tokens.values.extend(self.content)
+        for name, numbers in self._describe(into):
+            getattr(into, name).packed = numbers.tobytes()
 
     def serialize(self, request: Any, *path: str) -> bytes:
         """`request` with these steps in the Observations that the fields `path` lead to."""
         into = reduce(getattr, path, request)
-        if isinstance(self.content, np.ndarray) and self.content.nbytes > _CHEAP_TO_COPY_BYTES:
-            self._write_names(into)
-            return serialize_with(self.content, request, (*path, "values"), self.largest_is_nan)
-        self.write(into)
-        return bytes(request.SerializeToString())
+        large: list[Any] = []
+        for name, numbers in self._describe(into):
+            if numbers.nbytes > _CHEAP_TO_COPY_BYTES:
+                large += [packed_prefix(numbers, request, (*path, name)), numbers.data]
+            else:
+                getattr(into, name).packed = numbers.tobytes()
+        return b"".join([request.SerializeToString(), *large])
 
-    def _write_names(self, into: proto.Observations) -> None:
+    def _describe(self, into: proto.Observations) -> list[tuple[str, Array]]:
+        """Writes all but the elements of the arrays, and returns those with their fields' names."""
+        into.SetInParent()
+        arrays: list[tuple[str, Array]] = []
+        if len(self) == 0:
+            return arrays
         into.integers = self.integers
         into.features.extend(self.features)
         into.missing_features.extend(self.missing_features)
+        if isinstance(self.content, np.ndarray):
+            describe(self.content, into.values, self.largest_is_nan)
+            arrays.append(("values", self.content))
+        elif isinstance(self.content, str):
+            into.text = self.content
+        else:
+            into.tokens.values.extend(self.content)
+        if self.transitions is not None:
+            describe(self.transitions, into.transitions)
+            arrays.append(("transitions", self.transitions))
+        return arrays
 
 
 def _text_size(text: str) -> int:

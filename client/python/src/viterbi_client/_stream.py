@@ -8,6 +8,7 @@ from itertools import islice, takewhile
 from typing import NamedTuple
 
 import grpc
+from numpy.typing import ArrayLike
 
 from . import proto
 from ._connection import ModelReference, pauses
@@ -128,12 +129,19 @@ class Stream:
         # An empty chunk draws a first reply, which pins the model or says what is wrong.
         self._exchange(list(_cut(_NO_STEPS, constraints, self._piece_bytes)))
 
-    def send(self, chunk: Observations, constraints: Constraints | None = None) -> Update:
+    def send(
+        self,
+        chunk: Observations,
+        constraints: Constraints | None = None,
+        *,
+        transitions: ArrayLike | None = None,
+    ) -> Update:
         """Waits until the server has consumed `chunk`, and returns what has settled.
 
         `constraints` count steps from the start of the stream, and may name any not yet sent.
+        `transitions` has a table for each step of the chunk.
         """
-        steps = self._reader.read(chunk, goes_on=True)
+        steps = self._reader.read(chunk, transitions, goes_on=True)
         if self._config.resumable:
             steps = steps.copy()  # The caller may reuse its buffer.
         return self._update(

@@ -37,6 +37,16 @@ def _measured(steps: Steps, constraints: list[proto.Constraint]) -> _Sequence:
     return _Sequence(steps, constraints, steps.size() + constraints_size(constraints))
 
 
+def _one_each(
+    given: Sequence[Any] | None, sequences: list[Any], option: str, each: str
+) -> Sequence[Any]:
+    if given is None:
+        return [None] * len(sequences)
+    if hasattr(given, "items") or len(given) != len(sequences):
+        raise invalid(f"{option} must be a list with {each} for each sequence")
+    return given
+
+
 class WholeDecoder:
     """Serves one `decode`, `decode_batch` or `decode_joined`."""
 
@@ -47,32 +57,38 @@ class WholeDecoder:
         self._stubs = model.connection.stubs
         self._room = model.connection.max_payload_bytes(model.deadline)
 
-    def decode(self, observations: Observations, constraints: Constraints | None) -> Result:
-        return self._decode(
-            _measured(self._reader.read(observations), self._reader.read_constraints(constraints))
-        )
+    def decode(
+        self,
+        observations: Observations,
+        constraints: Constraints | None,
+        transitions: ArrayLike | None,
+    ) -> Result:
+        return self._decode(self._read(observations, constraints, transitions))
 
     def decode_batch(
-        self, sequences: list[Observations], constraints: Sequence[Constraints | None] | None
+        self,
+        sequences: list[Observations],
+        constraints: Sequence[Constraints | None] | None,
+        transitions: Sequence[ArrayLike] | None,
     ) -> list[Outcome]:
-        if constraints is None:
-            if joined := self._join(sequences):
-                lengths = list(map(len, sequences))
-                return split(self._decode_joined(joined, lengths), lengths)
-            constraints = [None] * len(sequences)
-        if hasattr(constraints, "items") or len(constraints) != len(sequences):
-            raise invalid("constraints must be a list with a dict or None for each sequence")
-        parts = list(map(self._read_alone, sequences, constraints))
+        if constraints is None and transitions is None and (joined := self._join(sequences)):
+            lengths = list(map(len, sequences))
+            return split(self._decode_joined(joined, lengths), lengths)
+        allowed = _one_each(constraints, sequences, "constraints", "a dict or None")
+        tables = _one_each(transitions, sequences, "transitions", "a T×K×K array")
+        parts = list(map(self._read_alone, sequences, allowed, tables))
         decoded = iter(self._decode_apart([part for part in parts if not isinstance(part, Error)]))
         return [part if isinstance(part, Error) else next(decoded) for part in parts]
 
-    def decode_joined(self, observations: Observations, lengths: ArrayLike) -> JoinedResult:
+    def decode_joined(
+        self, observations: Observations, lengths: ArrayLike, transitions: ArrayLike | None
+    ) -> JoinedResult:
         counts = np.asarray(lengths)
         if counts.ndim != 1 or (
             counts.size and (counts.dtype.kind not in "iu" or counts.min() < 0)
         ):
             raise invalid("lengths must be a list of whole numbers, none negative")
-        steps = self._reader.read(observations, lengths=counts.astype(np.int64))
+        steps = self._reader.read(observations, transitions, lengths=counts.astype(np.int64))
         result, errors = self._decode_joined(steps, counts.tolist())
         if errors:
             index = min(errors)
@@ -160,9 +176,16 @@ class WholeDecoder:
         head = self._decode_joined(steps[:cut], lengths[:half])
         return concatenated(head, self._decode_joined(steps[cut:], lengths[half:]))
 
-    def _read_alone(self, sequence: Observations, allowed: Constraints | None) -> _Sequence | Error:
+    def _read(
+        self, sequence: Observations, allowed: Constraints | None, tables: ArrayLike | None
+    ) -> _Sequence:
+        return _measured(
+            self._reader.read(sequence, tables), self._reader.read_constraints(allowed)
+        )
+
+    def _read_alone(self, *sequence: Any) -> _Sequence | Error:
         try:
-            return _measured(self._reader.read(sequence), self._reader.read_constraints(allowed))
+            return self._read(*sequence)
         except Error as error:
             if error.code != grpc.StatusCode.INVALID_ARGUMENT:
                 raise  # It is the call's failure, not this sequence's.
