@@ -94,11 +94,14 @@ absl::StatusOr<Choice> ChooseByPlace(const Wanted& wanted, const Table& table) {
   };
   if (columns.empty() && count(choice.text, Content::kWords) == 0) columns.swap(carried);
   // Beside other columns, only symbols' names tell which is meant: day numbers could be indices.
-  if (wanted.symbols != nullptr && columns.size() > 1) {
-    std::erase_if(columns, [&](size_t i) {
-      return wanted.symbols->named_count() > 0 ? table.contents[i] != Content::kSymbols
-                                               : table.contents[i] == Content::kWords;
-    });
+  // Where any word may come, the words stand before their tags, of which some are words too.
+  const bool any_word = wanted.symbols != nullptr && wanted.symbols->has_unknown();
+  const auto first_text = std::ranges::find_if(columns, [&](size_t i) {
+    return table.contents[i] != Content::kCounter && table.contents[i] != Content::kNumbers;
+  });
+  if (count(columns, Content::kSymbols) == 1 &&
+      (!any_word || table.contents[*first_text] == Content::kSymbols)) {
+    std::erase_if(columns, [&](size_t i) { return table.contents[i] != Content::kSymbols; });
   }
   if (columns.size() != wanted.count) {
     return absl::InvalidArgumentError(fmt::format("the model takes {} column{}, but {}",
@@ -106,7 +109,6 @@ absl::StatusOr<Choice> ChooseByPlace(const Wanted& wanted, const Table& table) {
                                                   Describe(table.headings, table.contents.size())));
   }
   // People carry the observations too. Years or tags must not then be decoded in their place.
-  const bool any_word = wanted.symbols != nullptr && wanted.symbols->has_unknown();
   const auto wordy =
       count(carried, Content::kSymbols) + (any_word ? count(carried, Content::kWords) : 0);
   if ((wordy > 0 && count(columns, Content::kSymbols) == 0) ||
@@ -170,21 +172,25 @@ absl::Status Wanted::Omit(Names features) {
 Content ContentOf(std::span<const std::string_view> cells, const Vocabulary* symbols) {
   if (std::ranges::all_of(cells, &std::string_view::empty)) return Content::kEmpty;
   std::vector<std::string_view> filled(cells.begin(), cells.end());
-  std::erase_if(filled, IsMissingWord);
+  std::erase_if(filled, [&](std::string_view cell) {
+    return IsMissingWord(cell) ||
+           (symbols != nullptr && symbols->FindName(cell) == Vocabulary::kMissing);
+  });
   const auto is_symbol = [&](std::string_view cell) {
-    return symbols != nullptr && symbols->FindName(cell) != Vocabulary::kRefused;
+    return symbols != nullptr && symbols->FindName(cell) >= 0;
   };
-  if (2 * std::ranges::count_if(filled, is_symbol) > std::ssize(filled)) return Content::kSymbols;
+  const auto skips = [](std::string_view cell, std::string_view next) {
+    return !ParseIndex(cell) || ParseIndex(next).value_or(0) - 1 != ParseIndex(cell);
+  };
+  const bool counts = cells.size() > 1 && std::ranges::adjacent_find(cells, skips) == cells.end();
+  if (!counts && 2 * std::ranges::count_if(filled, is_symbol) > std::ssize(filled))
+    return Content::kSymbols;
   if (std::ranges::none_of(filled, HasDigit) && std::ranges::any_of(filled, IsWord)) {
     return Content::kWords;
   }
   if (std::ranges::none_of(filled, IsNumber)) {
     return !filled.empty() && IsDate(filled[0]) ? Content::kDates : Content::kOther;
   }
-  const auto skips = [](std::string_view cell, std::string_view next) {
-    return !ParseIndex(cell) || ParseIndex(next).value_or(0) - 1 != ParseIndex(cell);
-  };
-  const bool counts = cells.size() > 1 && std::ranges::adjacent_find(cells, skips) == cells.end();
   return counts ? Content::kCounter : Content::kNumbers;
 }
 

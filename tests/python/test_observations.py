@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow
 import pytest
 from harness.checks import assert_own_score
 from harness.models import GAUSSIAN, GAUSSIAN_2D, WEATHER
@@ -93,6 +94,7 @@ def test_a_string_is_a_symbol_per_character(client, name):
         np.repeat(POINTS, 2, axis=1)[:, ::2],
         np.rec.fromarrays(POINTS.T[::-1], names="y,x"),
         pd.DataFrame(POINTS),
+        pyarrow.table({"y": POINTS[:, 1], "x": POINTS[:, 0]}),
         pd.DataFrame(
             {
                 "day": pd.date_range("2020", periods=4),

@@ -76,6 +76,7 @@ READINGS = [
     ("pair", "9 9 0 1.5\n", ["--columns", "3-4"], [[2]]),
     ("scores", "b,a\n0,-inf\n-1,0\n", [], [[1, 0]]),
     ("scores", savetxt([[0, -9], [0, -9]], header="b a"), [], [[1, 1]]),
+    ("scores", "# b,a\n# made by me\n\n0,-9\n", [], [[1]]),
     ("scores", "s,t,truth\n0,-9,a\n-9,0,b\n", [], [[0, 1]]),
     ("pair", savetxt(XY, header="left right"), ["--header", "yes"], [[1, 2, 3]]),
     ("pair", "# two words\n0,1\n1.5,0.0\n", ["--header", "yes"], [[1]]),
@@ -150,6 +151,7 @@ READINGS = [
     ("tagger", "the\ndog\n\ndog\n", ["--blank-lines", "skip"], [[1, 2, 2]]),
     ("tagger", "cat\tNN\nthe\tDT\ndog\tNN\n", [], [[0, 1, 2]]),
     ("tagger", "1\tcat\n2\tthe\n3\tdog\n", ["--columns", 2], [[0, 1, 2]]),
+    ("tagger", '"x y"\n"1","the"\n"2","dog"\n', ["--header", "yes"], [[1, 2]]),
     ("tagger", "cat\nthe\n", ["--header", "no"], [[0, 1]]),
     ("tagger", "cat\n", [], [[0]]),
     ("tagger", "the DT\ndog NN\n" * 2, ["--columns", 1], [[1, 2, 1, 2]]),
@@ -169,6 +171,13 @@ READINGS = [
             ("ac", "a,C,x\n", [[1, 2, 0]]),
             ("tagger", "the,dog,cat\ncat,,the\n", [[1, 2, 0], [0, None, 1]]),
             ("tagger", "cat,rat\n", [[0, 0]]),
+            ("tagger", "Cats,like,San Diego\nWe,like,cats\n", [[0, 0, 0], [0, 0, 0]]),
+            ("tagger", "Yes, the\nCats like mice\n", [[0, 1], [0, 0, 0]]),
+            ("tagger", "It costs 1,000 pounds\n", [[0, 0, 0, 0]]),
+            ("level", "id,2019,2020\n101,0,1\n205,1,1.5\n", [[0, 1], [1, 2]]),
+            ("level", "Tabelle\nid;t1;t2\ns1;1,5;1\n", [[2, 1]]),
+            ("level", "sep=;\nid;t1;t2;\ns1;1,5;1;\n", [[2, 1]]),
+            ("level", "id,mon,tue\n101,0,1\n", [[0, 1]]),
             ("tagger", 'the dog , " cat\n', [[1, 2, 3, 4, 0]]),
             ("corpus", "the\tNew York\n", [[1, 2]]),
             ("words", "id,d1,d2\n1,walk,shop\n2,shop,\n3,,\n", [[0, 1], [1], []]),
@@ -183,6 +192,7 @@ READINGS = [
     ("dna", "ACG\n\nTT\n", [], [[0, 1, 2], [3, 3]]),
     ("dna", "ACG\nTT\n", ["--split", "none"], [[0, 1, 2, 3, 3]]),
     ("tagger", "the dog\ndog\n", [], [[1, 2], [2]]),
+    ("tagger", "the dog cat\t\n\tthe dog\nthe\tdog dog\n", [], [[1, 2, 0], [1, 2], [1, 2, 2]]),
     ("tagger", "the\ndog\n\n\ndog\n\n", ["--split", "blank-lines"], [[1, 2], [2]]),
     ("level", "id,v\na,1\na,0\nb,1.5\n", ["--sequence-column", "id"], [[1, 0], [2]]),
     ("pair", npy(np.stack([XY, XY[::-1]])), [], [[1, 2, 3], [3, 2, 1]]),
@@ -219,6 +229,19 @@ REFUSALS = [
     ("level", gzip.compress(b""), [], "empty"),
     ("level", "# nothing\n\n", [], "no rows"),
     ("xy", "y,x_acc\n1,2,a\n", [], "line 1"),
+    *[
+        (model, content, ["--split", "lines"], cause)
+        for model, content, cause in [
+            ("level", ",2019,2020\n0,0,1\n", "--header yes"),
+            ("level", "patient,7,3\n101,0,1\n", "--header yes"),
+            ("dice", '"","1","2"\n"1",3,3\n', "--header yes"),
+            ("level", ",patient,mon,tue\n0,101,0,1\n", '"patient" may not be a step'),
+        ]
+    ],
+    ("temp", "Price,temp\nDate,\n2024-01-02,1\n", [], "--skip-lines 2"),
+    ("temp", "Price,temp\nTicker,600519\nDate,\n01/02/2024,1\n", [], "--skip-lines 3"),
+    ("pair", "left right\n1.5,0\n0,0\n", ["--header", "yes"], "1 cell(s)"),
+    ("dice", "turn,roll\n1,x\n2,x\n3,2\n", [], "--columns"),
     ("level", "id,t1\na,1,0\n", ["--split", "lines"], "longer than the header"),
     ("pair", "0,1\n1.5,0.5\n", [], "--header"),
     ("pair", pd.DataFrame(XY)[[1, 0]].to_csv(index=False), [], "--header"),
@@ -381,3 +404,9 @@ def test_a_long_row_keeps_its_id_and_its_gaps(decode, place):
     done = decode("words", "".join(rows), "--split", "lines", "--sequence-column", place + 1)
     assert paths(done) == [steps, steps]
     assert [json.loads(line)["sequence"] for line in done.stdout.splitlines()] == ["ann", "bob"]
+
+
+def test_a_header_may_be_as_long_as_a_row(decode):
+    header = ",".join(f"t{step}" for step in range(200_000))
+    done = decode("level", f"id,{header}\na{',1' * 200_000}\n", "--split", "lines")
+    assert paths(done) == [[1] * 200_000]

@@ -36,6 +36,18 @@ CONLLU = (
 INTERVALS = [
     ("level", BEDGRAPH, "a.bedGraph", [], BED),
     ("level", BEDGRAPH, "a.txt", [], BED),
+    ("level", BEDGRAPH.replace("chr", ""), "a.bed", ["--columns", 4], BED.replace("chr", "")),
+    ("level", "1871 0 5 1\n1872 1 9 1\n", "years.txt", ["--columns", 4], "years\t0\t2\t1\n"),
+    ("level", "#chrom start end v\n" + BEDGRAPH, "a.txt", [], BED),
+    (
+        "level",
+        ("chrom\tstart\tend\tv\n" + BEDGRAPH).replace("\t", ","),
+        "a.csv",
+        ["--columns", "v"],
+        BED,
+    ),
+    ("level", "fixedStep\tstart=5\tchrom=c\n1\n", "a.txt", [], "c\t4\t5\t1\n"),
+    ("level", "GM\t1\nH3K4me3\n1\n", "a.txt", [], "1\t0\t1\t1\n"),
     ("level", BEDGRAPH, "a.tsv", ["--columns", 4, "--sequence-column", 1], BED),
     (
         "temp",

@@ -309,7 +309,7 @@ def test_separate_accents_are_composed(client):
     [
         pd.date_range("2024", periods=3),
         pd.date_range("2024", periods=3, tz="Asia/Tokyo"),
-        pd.period_range("2024", periods=3, freq="M"),
+        pd.period_range("2024", periods=3, freq="Q"),
         pd.Index(["2024-01-01", "2024-01-02", "2024-01-03"]),
         pd.MultiIndex.from_product([["a"], pd.date_range("2024", periods=3)]),
     ],
@@ -323,3 +323,10 @@ def test_a_falling_index_is_sorted_or_cut_or_allowed(client, index):
         assert path(client.decode("input-level", x, any_order=True)) == [2, 0, 1]
         assert path(client.decode_joined("input-level", x, [1, 1, 1])) == [2, 0, 1]
         assert "row 2" in refusal(client.decode_joined, "input-level", x, [1, 2])
+
+
+def test_a_frames_margin_is_removed_or_allowed(client):
+    x = pd.Series([1, 0, 1], [2019, 2020, "All"])
+    assert "any_order=True" in refusal(client.decode, "input-level", x)
+    assert path(client.decode("input-level", x.drop("All"))) == [1, 0]
+    assert path(client.decode("input-level", x, any_order=True)) == [1, 0, 1]

@@ -138,7 +138,7 @@ std::string ReconcileFlags(DecodeOptions& options) {
   if (options.files.size() > 1 && !options.transitions_file.empty())
     return "--transitions goes with one file";
   OutputOptions& output = options.output;
-  const bool bed = output.IsIntervals();
+  const bool bed = options.input.wants_coordinates = output.IsIntervals();
   const bool jsonl = output.format == OutputFormat::kJsonl;
   if (output.NeedsStream() && output.NeedsWholeSequence()) {
     return "--provisional and --max-lag are for streams, so they cannot go with --n-best, "

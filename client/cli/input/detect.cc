@@ -1,6 +1,7 @@
 // Tells a text file's format, and what separates the steps of a line.
 
 #include <algorithm>
+#include <climits>
 #include <map>
 
 #include "client/cli/input/cell_reader.h"
@@ -28,23 +29,33 @@ bool IsSymbol(const Vocabulary* symbols, std::string_view text) {
   return symbols != nullptr && symbols->FindName(text) != Vocabulary::kRefused;
 }
 
-// Rows of a chromosome, a start, an end and values, in order.
-bool AreIntervals(Lines lines) {
+// Rows of a chromosome, a start, an end and values, perhaps below a header. If the output has
+// coordinates, they may overlap, and a chromosome that comes again need not be called "chr".
+bool AreIntervals(const ReaderSetup& setup, Lines lines) {
+  const bool lenient = setup.options.wants_coordinates;
+  bool chromosome = false;
   Cells above;
-  return std::ranges::all_of(lines, [&](std::string_view line) {
-    const Cells last = std::exchange(above, WordsOf(line, {' '}));
-    if (above.size() < 4 || !line.starts_with("chr")) return false;
-    const int64_t start = ParseIndex(above[1]).value_or(INT64_MAX);
-    return start < ParseIndex(above[2]) &&
-           (last.empty() || last[0] != above[0] || ParseIndex(last[2]) <= start);
-  });
+  for (const std::string_view line : lines) {
+    if (line[0] == '#') continue;
+    Cells cells = WordsOf(line, IntervalSyntax(line));
+    if (cells.size() < 3 + setup.wanted.count) return false;
+    if (line == lines[0] && NameKey(cells[1]).ends_with("start")) continue;
+    const int64_t start = ParseIndex(cells[1]).value_or(INT64_MAX);
+    const bool again = !above.empty() && above[0] == cells[0];
+    if (!(start < ParseIndex(cells[2])) || (again && !lenient && start < ParseIndex(above[2])))
+      return false;
+    chromosome |= NameKey(cells[0]).starts_with("chr") || (again && lenient);
+    above = std::move(cells);
+  }
+  return chromosome;
 }
 
 // A cell type and a chromosome, above the marks' names.
 bool IsChromHmm(const ReaderSetup& setup, std::string_view first) {
   const Cells title = SplitLine(first, {'\t'});
   if (title.size() != 2 || std::ranges::count(title, "") > 0 || reading::IsNumber(title[0]) ||
-      setup.wanted.symbols != nullptr || !(setup.bits || title[1].starts_with("chr")) ||
+      setup.wanted.symbols != nullptr ||
+      !(setup.bits || setup.options.wants_coordinates || title[1].starts_with("chr")) ||
       reading::HoldsNames(title, setup.wanted.names)) {
     return false;
   }
@@ -56,13 +67,14 @@ bool IsChromHmm(const ReaderSetup& setup, std::string_view first) {
 
 InputFormat BySignature(const ReaderSetup& setup, Lines lines) {
   for (const std::string_view line : lines) {
-    if (line.starts_with("fixedStep chrom=") || line.starts_with("variableStep chrom="))
+    if ((line.starts_with("fixedStep") || line.starts_with("variableStep")) &&
+        line.find("chrom=") != line.npos)
       return InputFormat::kWig;
     if (!line.starts_with("track ") && !line.starts_with("browser ") && line[0] != '#') break;
     if (line.find("type=bedGraph") != line.npos) return InputFormat::kBedGraph;
     if (line.find("type=wiggle_0") != line.npos) return InputFormat::kWig;
   }
-  if (AreIntervals(lines)) return InputFormat::kBedGraph;
+  if (AreIntervals(setup, lines)) return InputFormat::kBedGraph;
   const Vocabulary* symbols = setup.wanted.symbols;
   const Cells cells = SplitLine(lines[0], {'\t', /*quoting=*/false});
   if (symbols != nullptr && cells.size() == 10 && (cells[0] == "1" || cells[0].starts_with("1-")) &&
@@ -80,9 +92,9 @@ InputFormat BySignature(const ReaderSetup& setup, Lines lines) {
 // Whether one of the first few lines has the model's one feature as a heading.
 bool MayHaveHeader(const ReaderSetup& setup, Lines lines) {
   for (size_t i = 0; i < 3 && i + 1 < lines.size() && !setup.wanted.names.empty(); ++i) {
-    const size_t width = WordsOf(lines[i + 1], {' '}).size();
+    const size_t width = SplitLine(lines[i + 1], {' '}).size();
     const bool columns = std::ranges::all_of(
-        lines.subspan(i + 1), [&](auto line) { return WordsOf(line, {' '}).size() == width; });
+        lines.subspan(i + 1), [&](auto line) { return SplitLine(line, {' '}).size() == width; });
     Cells headings = columns ? WordsOf(lines[i], {' '}) : Cells();
     headings.push_back(SplitLine(lines[i], {})[0]);
     if (std::ranges::count(headings, NameKey(setup.wanted.names[0]), NameKey) > 0) return true;
@@ -166,29 +178,36 @@ Syntax ListSyntax(const ReaderSetup& setup, Lines lines) {
   const Vocabulary* symbols = setup.wanted.symbols;
   const CellReader cells(symbols, setup.options, ' ');
   const bool alphabet = symbols != nullptr && symbols->is_alphabet();
-  // The one that occurs under which the largest share of cells are values. The first wins a tie.
+  // The one under which the largest share of cells are values, and then the most cells.
   Syntax best = SyntaxOf(setup, ' ', lines);
-  double best_share = alphabet && cells.open() ? 0 : -1;
-  for (const char separator : std::string_view(cells.open() ? "\t ;,|" : "\t;,| ")) {
-    const auto occurs = [&](auto line) { return line.find(separator) != line.npos; };
-    if (std::ranges::none_of(lines, occurs) || separator == setup.options.decimal_mark ||
-        (alphabet && IsSymbol(symbols, {&separator, 1}))) {
-      continue;
+  std::pair<double, int> best_merit = {alphabet && cells.open() ? 0 : -1, INT_MAX};
+  for (const char separator : std::string_view("\t;,| ")) {
+    // Prose has commas and stray tabs too, but with a space beside them, and not in most lines.
+    int votes = 0;
+    for (const std::string_view line : lines) {
+      const size_t at = (cells.open() ? Trimmed(line) : line).find(separator);
+      const bool prose = cells.open() && separator != ' ' && line.find(' ') != line.npos &&
+                         (at == line.npos || line.find(std::string{separator, ' '}) != line.npos);
+      votes += prose ? -1 : at != line.npos ? 1 : 0;
     }
+    if (votes <= 0 || separator == setup.options.decimal_mark ||
+        (alphabet && IsSymbol(symbols, {&separator, 1})))
+      continue;
     const Syntax syntax = SyntaxOf(setup, separator, lines);
+    // Between tabs, a word may have a space in it.
+    if (separator == '\t' && cells.open() && !alphabet) return syntax;
     double known = 0;
-    double count = 1e-9;
+    int count = 0;
     for (const std::string_view line : lines) {
       for (const std::string& word : WordsOf(line, syntax)) {
         known += cells.Knows(word) ? 1 : 0;
         ++count;
       }
     }
-    // Between tabs, a word may have a space in it.
-    if (separator == '\t' && cells.open() && !alphabet) return syntax;
-    if (known / count <= best_share + 1e-6) continue;
+    const std::pair<double, int> merit = {known / std::max(count, 1), cells.open() ? count : 0};
+    if (merit <= best_merit) continue;
     best = syntax;
-    best_share = known / count;
+    best_merit = merit;
   }
   return best;
 }

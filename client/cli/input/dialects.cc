@@ -113,14 +113,19 @@ class Conllu final : public Dialect {
 MaybeReader OpenBedGraph(ReaderSetup setup) {
   Source& source = setup.source;
   std::vector<std::string_view> lines;
-  while (!(lines = source.Sample(1, Source::kMaxLineBytes)).empty() && IsDeclaration(lines[0]) &&
+  // Tabix's header is a comment.
+  const auto is_above = [](std::string_view line) {
+    return IsDeclaration(line) && !line.starts_with("#chrom");
+  };
+  while (!(lines = source.Sample(1, Source::kMaxLineBytes)).empty() && is_above(lines[0]) &&
          source.status().ok()) {
-    source.SkipTo(source.lines_read() + std::ranges::find_if_not(lines, IsDeclaration) -
-                  lines.begin());
+    source.SkipTo(source.lines_read() + std::ranges::find_if_not(lines, is_above) - lines.begin());
   }
   VITERBI_RETURN_IF_ERROR(source.status());
-  TableHead head = {kSpaces, 0,
-                    lines.empty() ? std::vector<std::string>(4) : SplitLine(lines[0], kSpaces)};
+  const Syntax syntax = lines.empty() ? kSpaces : IntervalSyntax(lines[0]);
+  TableHead head = {syntax, 0,
+                    lines.empty() ? std::vector<std::string>(4)
+                                  : SplitLine(lines[0].substr(lines[0][0] == '#' ? 1 : 0), syntax)};
   head.width = head.header.size();
   if (head.width < 4)
     return AtLine(source.lines_read() + 1,
@@ -135,7 +140,7 @@ MaybeReader OpenBedGraph(ReaderSetup setup) {
     head.header.resize(head.width);
   }
   InputOptions& options = setup.options;
-  if (options.columns.empty() && !(named && !setup.wanted.names.empty())) {
+  if (options.columns.empty() && !(named && !setup.wanted.names.empty() && head.width > 4)) {
     if (head.width != 3 + setup.wanted.count) {
       return Refuse(fmt::format(
           "the model takes {} column(s), but each row has {} value(s); choose with --columns",

@@ -32,6 +32,11 @@ absl::StatusOr<InputFormat> DetectFormat(const ReaderSetup& setup);
 Syntax ListSyntax(const ReaderSetup& setup, std::span<const std::string_view> lines);
 // Whether quotes quote in this file, given its separator and its first lines.
 Syntax SyntaxOf(const ReaderSetup& setup, char separator, std::span<const std::string_view> lines);
+// bedGraph has tabs or spaces, but a spreadsheet saves it with commas.
+inline Syntax IntervalSyntax(std::string_view line) {
+  const bool commas = line.find_first_of(" \t") == line.npos;
+  return {commas ? ',' : ' ', commas};
+}
 // The next lines that are neither blank nor "# " comments: `count`, and more if they are at hand.
 std::vector<std::string_view> FirstLines(Source& source, size_t count, size_t max_line_bytes);
 

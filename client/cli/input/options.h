@@ -35,6 +35,8 @@ struct InputOptions {
   Percent percent = Percent::kRefused;
   bool transpose = false;
   bool any_order = false;
+  // Set if the output places steps on chromosomes, so that row numbers would pass for coordinates.
+  bool wants_coordinates = false;
 
   Split split = Split::kAuto;
   std::string sequence_column;

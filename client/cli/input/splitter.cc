@@ -26,8 +26,14 @@ bool Splitter::Feed(std::string_view bytes) {
   }
   const auto on_cell = [](void* text, size_t size, void* context) {
     auto& self = *static_cast<Splitter*>(context);
-    if (text != nullptr || self.syntax_.separator != ' ')
-      self.Add({static_cast<char*>(text), size});
+    const std::string_view cell(static_cast<char*>(text), size);
+    if (self.syntax_.separator == ' ') {
+      if (text != nullptr) self.Add(cell);
+    } else if (!self.syntax_.quoting && size > 2 && cell[0] == '"') [[unlikely]] {
+      self.Add(SplitLine(cell, {})[0]);
+    } else {
+      self.Add(cell);
+    }
   };
   const auto on_row = [](int, void* self) { static_cast<Splitter*>(self)->row_ended_ = true; };
   row_ended_ = false;
@@ -42,16 +48,12 @@ bool Splitter::Split(std::string_view line) {
 }
 
 void Splitter::Add(std::string_view cell) {
-  std::vector<std::string> unquoted;
-  if (!syntax_.quoting && syntax_.separator != ' ' && cell.size() > 2 && cell.starts_with('"')) {
-    unquoted = SplitLine(cell, {});
-    cell = unquoted[0];
-  }
   // A quoted space is kept: it may be a symbol.
   if (cell.size() > 1) cell = Trimmed(cell);
   const size_t start = ends_.back();
   if (text_.size() < start + cell.size()) text_.resize(2 * (start + cell.size()));
-  std::ranges::copy(cell, text_.data() + start);
+  // Most cells are too short to be worth a call to memcpy.
+  for (char* out = text_.data() + start; const char byte : cell) *out++ = byte;
   ends_.push_back(start + cell.size());
 }
 

@@ -140,12 +140,13 @@ class HeadFinder {
     if (end == 0) return JudgeFirstRow(cut, 0);
     const size_t last = end - 1;
     const Row& row = cut.rows[last];
-    const bool row_names =
-        row.text.starts_with('"') ||
-        (cut.syntax.separator == '\t' && cut.AllBelow(last, 0, std::not_fn(reading::IsNumber)));
-    const std::optional<Cells> header = cut.AsHeader(last, row_names && !values_.open());
-    if (!header && (values_.KnowsAny(row.cells) || reading::HoldsNames(row.cells, names_) ||
-                    (values_.open() && row.text.find(' ') == row.text.npos))) {
+    const bool row_names = (cut.syntax.quoting && row.text.starts_with('"')) ||
+                           (!values_.open() && cut.syntax.separator == '\t' &&
+                            cut.AllBelow(last, 0, std::not_fn(reading::IsNumber)));
+    const std::optional<Cells> header = cut.AsHeader(last, row_names);
+    if (!header &&
+        (values_.KnowsAny(row.cells) || reading::HoldsNames(row.cells, names_) ||
+         (values_.open() && row.text.find(' ') == row.text.npos) || (said && !IsDoubtful(cut)))) {
       return AtLine(row.line,
                     fmt::format("{} has {} cell(s), but the rows below have {}; if it is only a "
                                 "title, pass --skip-lines {}",
@@ -243,6 +244,11 @@ class HeadFinder {
            !cut.AnyCell(cut.first, is_like_below);
   }
 
+  bool IsDoubtful(const Cut& cut) const {
+    return MayNumberTheColumns(cut) || HasWordAboveNumbers(cut, cut.first) ||
+           (values_.open() && MayBeHeaderOfWords(cut));
+  }
+
   // No header stands above the first row with a value. If that is a step, the table has none and
   // starts at the row `start`.
   absl::StatusOr<Start> JudgeFirstRow(const Cut& cut, size_t start) const {
@@ -255,20 +261,20 @@ class HeadFinder {
         });
     if (indexed || (values_.open() && std::ranges::count_if(top.cells, IsUsualHeading) > 1))
       return Start{&cut, cut.first + 1, top.cells};
-    if (MayNumberTheColumns(cut) || HasWordAboveNumbers(cut, cut.first) ||
-        (values_.open() && MayBeHeaderOfWords(cut)))
-      return Doubt(cut, cut.first);
+    if (IsDoubtful(cut)) return Doubt(cut, cut.first);
     // NumPy writes its header as a comment, and not with the table's separator.
-    const int64_t above = top.line - setup_.source.lines_read() - 2;
-    for (const char separator : {cut.syntax.separator, ',', ' '}) {
-      if (above < 0 || !lines_[above].starts_with('#') || setup_.wanted.symbols != nullptr) break;
-      const Cells header =
-          SplitLine(lines_[above].substr(1), {separator == kNoSeparator ? ' ' : separator});
-      const bool named =
-          reading::HoldsNames(header, names_) || reading::HoldsNames(header, setup_.wanted.names);
-      if (header.size() == cut.width && (said || named) &&
-          (cut.width > 1 || header[0].find(' ') == std::string::npos))
-        return Start{&cut, cut.first, header};
+    for (const std::string_view line : lines_.first(top.line - setup_.source.lines_read() - 1)) {
+      for (const char separator : {cut.syntax.separator, ',', ' '}) {
+        if (!line.starts_with('#') || setup_.wanted.symbols != nullptr) break;
+        const Cells header =
+            SplitLine(line.substr(1), {separator == kNoSeparator ? ' ' : separator});
+        if (header.size() != cut.width ||
+            (cut.width == 1 && header[0].find(' ') != std::string::npos))
+          continue;
+        if (said || reading::HoldsNames(header, names_) ||
+            reading::HoldsNames(header, setup_.wanted.names))
+          return Start{&cut, cut.first, header};
+      }
     }
     return said ? Doubt(cut, cut.first) : Start{&cut, start};
   }

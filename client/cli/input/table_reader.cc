@@ -94,6 +94,22 @@ class TableReader final : public Reader {
     return notes;
   }
 
+  // Fails if rows without a date stand between the header and the first with one.
+  absl::Status CheckFirstRow() const {
+    if (!order_.dates() || head_.header.empty()) return absl::OkStatus();
+    const size_t dates = *order_.dates();
+    const Row& first = head_.rows[0];
+    const auto is_word = [&](size_t i) {
+      return !first.cells[i].empty() && !values_.Knows(first.cells[i]);
+    };
+    if (reading::HasDigit(first.cells[dates]) ||
+        !(reading::IsWord(first.cells[dates]) || std::ranges::any_of(roles_.observed, is_word)))
+      return absl::OkStatus();
+    const Row& step = *std::ranges::find_if(
+        head_.rows, [&](auto& row) { return reading::IsDate(row.cells[dates]); });
+    return AtLine(first.line, "this row has no date, unlike the steps. " + IfHeaderGoesOn(step));
+  }
+
  private:
   // Reads a line. Sets `have_row_` if it is a step; otherwise may mark `block` or finish.
   absl::Status ReadRow(Block& block) {
@@ -245,22 +261,20 @@ class TableReader final : public Reader {
       return AtLine(line_, message);
     if (head_.header.empty())
       return AtLine(line_, message + ". If this line is a header, pass --header yes");
-    // A header may go on, with units or a ticker.
     const auto step = std::ranges::find_if(
         head_.rows, [&](auto& row) { return values_.Knows(row.cells[column]); });
-    if (step == head_.rows.end() || step == head_.rows.begin() || values_.open())
-      return AtLine(line_, message);
-    for (size_t i = 0; i < head_.width; ++i) {
-      if (!reading::HasDigit(step->cells[i]) || std::ranges::count(roles_.observed, i) > 0)
-        continue;
-      if (reading::HasDigit(row_[i])) return AtLine(line_, message);
-      message = place + Quoted(cell) + " is not a value, and its row is unlike the steps";
-    }
+    if (step == head_.rows.end() || order_.dates() || values_.open()) return AtLine(line_, message);
+    return AtLine(line_, message + ". " + IfHeaderGoesOn(*step));
+  }
+
+  // A header may go on, with units or a ticker.
+  std::string IfHeaderGoesOn(const Row& first_step) const {
     std::vector<size_t> numbers = roles_.observed;
     for (size_t& number : numbers) ++number;
-    return AtLine(line_, fmt::format("{}. If the header goes on here, pass --skip-lines {} "
-                                     "--columns {}, and give other columns by number",
-                                     message, step->line - 1, fmt::join(numbers, ",")));
+    return fmt::format(
+        "If the header goes on here, pass --skip-lines {} --columns {}, and give other columns by "
+        "number",
+        first_step.line - 1, fmt::join(numbers, ","));
   }
 
   Source& source_;
@@ -298,8 +312,10 @@ class TableReader final : public Reader {
 
 MaybeReader OpenRows(ReaderSetup setup, TableHead head, std::unique_ptr<Dialect> dialect) {
   VITERBI_ASSIGN_OR_RETURN(ColumnRoles roles, AssignColumns(head, setup));
-  return std::make_unique<TableReader>(std::move(setup), std::move(head), std::move(roles),
-                                       std::move(dialect));
+  auto reader = std::make_unique<TableReader>(std::move(setup), std::move(head), std::move(roles),
+                                              std::move(dialect));
+  VITERBI_RETURN_IF_ERROR(reader->CheckFirstRow());
+  return reader;
 }
 
 MaybeReader OpenTable(ReaderSetup setup) {

@@ -75,6 +75,8 @@ class Reader:
             content, features = self._observed(table), ()
         if lengths is not None and lengths.sum() != len(content):
             raise invalid(f"the lengths sum to {lengths.sum()}, but there are {len(content)} steps")
+        if table and not self._any_order:
+            table.check_last_row()
         if table and not self._any_order and (seconds := table.seconds()) is not None:
             self._latest_date = check_order(
                 seconds, self._latest_date if goes_on else np.nan, lengths

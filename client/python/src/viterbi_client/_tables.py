@@ -1,5 +1,6 @@
 """Tables as callers hold them: their columns, and the order of their dates."""
 
+import contextlib
 import re
 import sys
 import warnings
@@ -9,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from ._arrays import Array
-from ._errors import invalid
+from ._errors import Error, invalid
 
 # As many as the CLI looks at.
 FIRST_CELLS = 200
-_ISO_DATE = re.compile(r"\d{4}-\d\d($|-\d\d($|[T ]))")
+_ISO_DATE = re.compile(r"(\d{4}-\d\d)(?:$|-(\d\d)(?:$|[T ](\d\d?)(?::(\d\d))?))")
 # Clocks go back by an hour in autumn.
 _TOLERATED_FALL_SECONDS = 3600
 
@@ -38,7 +39,7 @@ class Table:
         if hasattr(data, "iloc") and not hasattr(data, "columns"):
             data = data.to_frame()
         if hasattr(data, "columns"):
-            return Table(data, list(data.columns))
+            return Table(data, list(getattr(data, "column_names", data.columns)))
         if isinstance(data, np.ndarray) and data.dtype.names:
             return Table(data, list(data.dtype.names))
         if isinstance(data, list | tuple) and any_labelled([data]):
@@ -63,10 +64,25 @@ class Table:
     def seconds(self) -> Array | None:
         """The datetime index, or else the first column of dates, as seconds. NaN if missing."""
         for column in self._could_be_dates():
+            if str(getattr(column, "dtype", "")).startswith("period"):
+                column = column.array.to_timestamp()
             first = np.asarray(column[:FIRST_CELLS])
-            if first.dtype.kind == "M" or _ISO_DATE.match(next(filter(None, as_text(first)), "")):
+            if first.dtype.kind == "M" or any(
+                map(_ISO_DATE.match, list(filter(None, as_text(first)))[:3])
+            ):
                 return _seconds(column)
         return None
+
+    def check_last_row(self) -> None:
+        """Refuses a frame whose index is of numbers but for the last, as margins=True makes it."""
+        index = self._data.index if hasattr(self._data, "iloc") else []
+        if (
+            len(index) > 2
+            and isinstance(index[-1], str)
+            and index[-1].isalpha()
+            and all(re.search(r"\d", text) for text in as_text(index[:-1]))
+        ):
+            raise _no_step(index[-1], "numbers")
 
     def _could_be_dates(self) -> Iterator[Any]:
         if hasattr(self._data, "iloc"):
@@ -95,12 +111,36 @@ def _seconds(column: Any) -> Array:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # That time zones are converted to UTC.
             times = np.array(dates if dates.dtype.kind == "M" else as_text(dates), "datetime64[s]")
-    except ValueError as cause:
-        raise invalid(
-            f"the dates cannot be checked for their order ({cause}); remove that row if it is no "
-            "step, or else pass any_order=True"
-        ) from None
+    except ValueError:
+        return np.array([_unusual_seconds(text) for text in as_text(dates)])
     return np.where(np.isnat(times), np.nan, times.astype(np.int64))
+
+
+def _unusual_seconds(text: str) -> float:
+    """For what exports make of ISO dates, such as "2024-01-03 9:00 PM" and a zone's name."""
+    if match := _ISO_DATE.match(text):
+        month, day, hour, minute = (
+            match[1],
+            int(match[2] or 1),
+            int(match[3] or 0),
+            int(match[4] or 0),
+        )
+        if text.endswith(("AM", "PM")):
+            hour = hour % 12 + 12 * text.endswith("PM")
+        with contextlib.suppress(ValueError):
+            return float(
+                np.datetime64(month, "s").astype(int) + 60 * (((day - 1) * 24 + hour) * 60 + minute)
+            )
+    if text.replace(" ", "").isalpha():
+        raise _no_step(text, "dates")
+    return np.nan
+
+
+def _no_step(word: str, among: str) -> Error:
+    return invalid(
+        f"{word!r} stands among {among}; remove the row if it is no step, as totals are not, "
+        "or else pass any_order=True"
+    )
 
 
 def check_order(seconds: Array, latest: float, lengths: Array | None) -> float:
