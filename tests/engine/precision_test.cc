@@ -258,7 +258,7 @@ struct Promise {
 };
 
 TEST_P(EverySimdTarget, OptimalOrRefusedWhateverTheOutliers) {
-  int answered = 0, behind = 0, refused = 0, contested = 0;
+  int answered = 0, answered_with_lag = 0, behind = 0, refused = 0, contested = 0;
   for (int seed = 0; seed < 400; ++seed) {
     SCOPED_TRACE(seed);
     const Problem problem = ProblemWithOutliers(seed);
@@ -272,6 +272,10 @@ TEST_P(EverySimdTarget, OptimalOrRefusedWhateverTheOutliers) {
     const auto streamed = DecodeResuming(problem, problem.steps() / 5);
     EXPECT_EQ(sums.status(), plain.status());
     if (streamed.ok()) promise.ExpectBest(streamed->settled, *streamed->log_probability);
+    if (const auto lagged = DecodeResuming(problem, problem.steps() / 3, seed % 4); lagged.ok()) {
+      promise.ExpectScore(*lagged->log_probability, promise.oracle.best_score());
+      ++answered_with_lag;
+    }
     if (!plain.ok() && std::ranges::max(promise.gaps) < 0x1p40) {
       // Two outliers can cancel, and leave a far path too close to the best one to call.
       EXPECT_EQ(ReasonOf(plain.status()), "PRECISION_LOST");
@@ -312,6 +316,7 @@ TEST_P(EverySimdTarget, OptimalOrRefusedWhateverTheOutliers) {
   }
   EXPECT_LE(contested, 2);
   EXPECT_GT(answered, 150);
+  EXPECT_GE(answered_with_lag, answered - 5);
   EXPECT_GT(behind, 20);
   EXPECT_GT(refused, 20);
 }
@@ -353,6 +358,22 @@ TEST(Precision, EveryWayOfDecodingNamesTheStepThatOpenedTheGap) {
             DecodeResuming(problem, steps / 10, 8).status()}) {
         EXPECT_EQ(ReasonOf(status), "PRECISION_LOST") << status;
         EXPECT_EQ(StepOf(status), step);
+      }
+    }
+  }
+}
+
+TEST(Precision, MaxLagDoesNotForgetThatAPathWasFar) {
+  for (const int states : {2, 12, 40}) {
+    Problem problem = ChainWithOutlier(states, 200, 20, 0x1p43);
+    // The gap closes to 2^39, and long after that the leader dies.
+    problem.scores[60 * states + states - 1] -= 0x1p43 - 0x1p39;
+    problem.final.back() = kImpossible;
+    for (const int lag : {0, 5, 50}) {
+      for (const int chunk_steps : {1, 30, 200}) {
+        const absl::Status status = DecodeResuming(problem, chunk_steps, lag).status();
+        EXPECT_EQ(ReasonOf(status), "PRECISION_LOST") << states << " states, lag " << lag;
+        EXPECT_EQ(StepOf(status), 20) << states << " states, lag " << lag;
       }
     }
   }

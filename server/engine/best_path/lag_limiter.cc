@@ -1,6 +1,8 @@
 #include "server/engine/best_path/lag_limiter.h"
 
 #include <algorithm>
+#include <cmath>
+#include <utility>
 
 #include "server/engine/numeric/weight_rows.h"
 
@@ -11,6 +13,8 @@ constexpr int64_t kMinBlockSteps = 3;
 constexpr int64_t kMaxBlockSteps = 4096;
 // JoinNearby cannot pause.
 constexpr int64_t kMaxNearbySteps = 32;
+// No ordinary block moves the leading score by this much.
+constexpr double kOutlier = 0x1p30;
 
 }  // namespace
 
@@ -30,6 +34,8 @@ LagLimiter::LagLimiter(const Model& model, PathSearch& search, const StreamOptio
 absl::Status LagLimiter::Start(const StreamCheckpoint& origin) {
   if (!origin.row.empty()) forced_end_ = origin.settled_steps;
   far_since_ = origin.far_since;
+  watched_total_ = forcing() ? search_.trellis().total().value() : 0;
+  watched_end_ = forcing() ? origin.steps_received : 0;
   if (!resumable_) return absl::OkStatus();
   VITERBI_RETURN_IF_ERROR(anchor_.Fit(model_.stride()));
   if (origin.settled_steps > 0) CopyRowToAnchor();
@@ -89,7 +95,7 @@ Sliced LagLimiter::ConsumeAndForce(int64_t end) {
 }
 
 Sliced LagLimiter::Force(int64_t count) {
-  co_await NoteFarPaths();
+  co_await WatchFarPaths();
   const int64_t oldest = settled_end(), first = search_.end() - count;
   // Old steps go once they are half of the path, so that moving the rest is paid for.
   std::vector<StateId>& path = path_.items;
@@ -136,33 +142,44 @@ Sliced LagLimiter::Join(Node node, int64_t floor, int64_t stale) {
     if (first == floor || *PathAt(first - 1) == traced.before) break;
     node = {first - 1, traced.before};
   }
-  if (!traced.far_step) co_return;
-  co_await PrecisionLost(*traced.far_step < floor ? far_since_.value_or(*traced.far_step)
-                                                  : *traced.far_step);
+  if (traced.far_step) co_await PrecisionLost(*traced.far_step);
 }
 
-Sliced LagLimiter::NoteFarPaths() {
+Sliced LagLimiter::WatchFarPaths() {
   const double* row = search_.trellis().row();
+  const double total = search_.trellis().total().value();
+  const int64_t unseen = std::max(settled_end(), std::exchange(watched_end_, search_.end()));
+  // Only an outlier closes much of a far path's gap, and that shows in the leader's score.
+  if (std::abs(total - std::exchange(watched_total_, total)) > kOutlier) {
+    for (StateId state = 0; state < model_.states(); ++state) {
+      if (row[state] < -kFarGap) continue;
+      std::optional<int64_t> far_step;
+      co_await FindFarStep(state, unseen, far_step);
+      if (!far_step) continue;
+      co_await FindFarStep(state, settled_end(), far_step);
+      co_await PrecisionLost(far_step.value_or(unseen));
+    }
+  }
+
   const double* far = std::find_if(row, row + model_.states(), [](double score) {
     return score < -kFarGap && score != kImpossible;
   });
   if (far == row + model_.states()) {
-    if (!far_until_) far_until_ = search_.end();
-    if (far_until_ < settled_end()) far_since_.reset();
-    co_return;
+    far_since_.reset();
+  } else if (!far_since_) {
+    co_await FindFarStep(far - row, settled_end(), far_since_);
   }
-  far_until_.reset();
-  if (!far_since_) {
-    // This borrows the leader's path, which Force then traces afresh.
-    path_.items.clear();
-    path_first_ = settled_end();
-    co_await path_.Grow(search_.unsettled_steps(), pace_);
-    Traced traced;
-    const Node last{search_.end() - 1, static_cast<StateId>(far - row)};
-    co_await search_.traceback().Trace(last, path_first_, path_.items.data(), traced);
-    path_.items.clear();
-    far_since_ = traced.far_step;
-  }
+}
+
+Sliced LagLimiter::FindFarStep(StateId last, int64_t floor, std::optional<int64_t>& far_step) {
+  // This borrows the leader's path, which Force then traces afresh.
+  path_.items.clear();
+  path_first_ = settled_end();
+  co_await path_.Grow(search_.end() - floor, pace_);
+  Traced traced;
+  co_await search_.traceback().Trace({search_.end() - 1, last}, floor, path_.items.data(), traced);
+  path_.items.clear();
+  far_step = traced.far_step;
 }
 
 absl::Status LagLimiter::Explain(const absl::Status& failure) const {

@@ -42,7 +42,11 @@ class LagLimiter {
   // The same over any distance. From step `stale` on, path_ holds nothing to join.
   Sliced Join(Node node, int64_t floor, int64_t stale);
   StateId* PathAt(int64_t step) { return &path_.items[step - path_first_]; }
-  Sliced NoteFarPaths();
+  // Forcing drops the records that show a path to have been far (grid.h). So before it, this notes
+  // when one became far, and refuses one that has come back near enough to win later.
+  Sliced WatchFarPaths();
+  // On the path that ends in `last`, from step `floor` - 1 on.
+  Sliced FindFarStep(StateId last, int64_t floor, std::optional<int64_t>& far_step);
   void CopyRowToAnchor();
 
   const Model& model_;
@@ -60,10 +64,11 @@ class LagLimiter {
   // The path of the last leader that forced a step, from step path_first_ on.
   MeteredVector<StateId> path_;
   int64_t path_first_ = 0;
-  // While a path is far (grid.h) at any unsettled step: the step at which one became so, and the
-  // step by which none was any longer.
+  // While any path is far: the step at which one became so.
   std::optional<int64_t> far_since_;
-  std::optional<int64_t> far_until_;
+  // The search's end and its leading score, at the last WatchFarPaths.
+  int64_t watched_end_ = 0;
+  double watched_total_ = 0;
 
   // With `resumable`: the row before anchor_step_. Between chunks that is the first unsettled step.
   Buffer<double> anchor_;
