@@ -148,6 +148,12 @@ Stream Client::OpenStream(v1::StreamConfig config, const CallOptions& call) cons
                                                  DeadlineAfter(call.timeout)));
 }
 
+absl::StatusOr<v1::SampleResponse> Client::Sample(const v1::SampleRequest& request,
+                                                  const CallOptions& call) const {
+  return Call<v1::SampleResponse>(*connection_, "/viterbi.v1.DecodeService/Sample",
+                                  Retry::kIfRetryable, request, call);
+}
+
 absl::StatusOr<v1::GetLimitsResponse> Client::GetLimits(const CallOptions& call) const {
   return Call<v1::GetLimitsResponse>(*connection_, "/viterbi.v1.DecodeService/GetLimits",
                                      Retry::kIfRetryable, v1::GetLimitsRequest(), call);

@@ -19,6 +19,7 @@ constexpr Method kMethods[] = {
     {"/viterbi.v1.DecodeService/BatchDecode", kDecode, CallKind::kDecode, HandleBatchDecode},
     {"/viterbi.v1.DecodeService/StreamingDecode", kDecode, CallKind::kStream,
      HandleStreamingDecode},
+    {"/viterbi.v1.DecodeService/Sample", kDecode, CallKind::kDecode, HandleSample},
     {"/viterbi.v1.DecodeService/GetLimits", kDecode, CallKind::kDecode, HandleGetLimits},
     {"/viterbi.v1.ModelService/RegisterModel", kAdmin, CallKind::kModel, HandleRegisterModel},
     {"/viterbi.v1.ModelService/GetModel", kDecode, CallKind::kModel, HandleGetModel},

@@ -40,6 +40,7 @@ scheduler::Task<> HandleDecode(Call& call);
 scheduler::Task<> HandleGetLimits(Call& call);
 scheduler::Task<> HandleBatchDecode(Call& call);
 scheduler::Task<> HandleStreamingDecode(Call& call);
+scheduler::Task<> HandleSample(Call& call);
 scheduler::Task<> HandleRegisterModel(Call& call);
 scheduler::Task<> HandleGetModel(Call& call);
 scheduler::Task<> HandleMatchColumns(Call& call);

@@ -56,24 +56,26 @@ def relay(stubs):
                 lambda message, context: passed(getattr(stubs, rpc)(message), context), request
             )
 
+        def untouched(rpc):
+            return grpc.unary_unary_rpc_method_handler(
+                lambda message, _: getattr(stubs, rpc)(message).SerializeToString()
+            )
+
         def stream(messages, context):
             return (passed(reply, context) for reply in stubs.StreamingDecode(messages))
 
         decoding = {
             "Decode": unary("Decode"),
             "BatchDecode": unary("BatchDecode"),
+            "Sample": untouched("Sample"),
             "StreamingDecode": grpc.stream_stream_rpc_method_handler(
                 stream, proto.StreamingDecodeRequest.FromString
             ),
         }
-        get_model = grpc.unary_unary_rpc_method_handler(
-            lambda message, _: stubs.GetModel(message).SerializeToString(),
-            proto.GetModelRequest.FromString,
-        )
         handlers = [
             grpc.method_handlers_generic_handler("viterbi.v1.DecodeService", decoding),
             grpc.method_handlers_generic_handler(
-                "viterbi.v1.ModelService", {"GetModel": get_model}
+                "viterbi.v1.ModelService", {"GetModel": untouched("GetModel")}
             ),
         ]
         proxies.append(grpc.server(ThreadPoolExecutor(8), handlers))

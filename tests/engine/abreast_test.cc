@@ -6,8 +6,8 @@
 #include <numeric>
 #include <random>
 
-#include "server/engine/emissions/families/categorical.h"
 #include "tests/engine/every_target.h"
+#include "tests/engine/families.h"
 #include "tests/engine/oracle.h"
 
 namespace viterbi::engine {

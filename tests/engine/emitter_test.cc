@@ -8,15 +8,9 @@
 #include <random>
 
 #include "server/base/status.h"
-#include "server/engine/emissions/families/bernoulli.h"
-#include "server/engine/emissions/families/categorical.h"
-#include "server/engine/emissions/families/exponential.h"
-#include "server/engine/emissions/families/gamma.h"
-#include "server/engine/emissions/families/gaussian.h"
-#include "server/engine/emissions/families/multinomial.h"
-#include "server/engine/emissions/families/poisson.h"
-#include "server/engine/emissions/families/scores.h"
+#include "server/engine/emissions/covariance.h"
 #include "tests/engine/every_target.h"
+#include "tests/engine/families.h"
 #include "tests/engine/problem.h"
 
 namespace viterbi::engine {
@@ -48,7 +42,7 @@ void ExpectDensity(const Emitter& emitter, Numbers values,
   const int columns = emitter.columns();
   values.resize(kSteps * columns + kGroup);
   for (const bool holed : {false, true}) {
-    if (holed && !emitter.domain().may_be_missing) return;
+    if (holed && !emitter.domain(0).may_be_missing) return;
     for (int i = 3; holed && i < kSteps * columns; i += 7) values[i] = NAN;
     if (holed) std::fill_n(&values[columns], columns, NAN);
     const bool missing = std::ranges::any_of(values, [](double x) { return std::isnan(x); });

@@ -5,9 +5,8 @@
 #include <cmath>
 #include <set>
 
-#include "server/engine/emissions/families/bernoulli.h"
-#include "server/engine/emissions/families/categorical.h"
 #include "tests/engine/every_target.h"
+#include "tests/engine/families.h"
 #include "tests/engine/oracle.h"
 
 namespace viterbi::engine {

@@ -5,10 +5,8 @@
 #include <cmath>
 
 #include "server/base/status.h"
-#include "server/engine/emissions/families/categorical.h"
-#include "server/engine/emissions/families/gaussian.h"
-#include "server/engine/emissions/families/scores.h"
 #include "tests/engine/every_target.h"
+#include "tests/engine/families.h"
 #include "tests/engine/oracle.h"
 
 namespace viterbi::engine {

@@ -159,6 +159,7 @@ class RawScores : public Emitter {
   void ScoreGroups(const EmissionBlock& block) const override {
     std::copy_n(block.values, block.count * states() * kGroup, block.scores);
   }
+  Drawer DrawerOf(int /*state*/) const override { return nullptr; }
 };
 
 std::shared_ptr<const Model> Compile(const Problem& problem) {

@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "server/base/status.h"
-#include "server/engine/emissions/families/scores.h"
 #include "server/engine/transitions/given.h"
+#include "tests/engine/families.h"
 
 namespace viterbi::engine {
 namespace {

@@ -7,8 +7,8 @@
 #include <random>
 #include <thread>
 
-#include "server/engine/emissions/families/categorical.h"
 #include "server/engine/transitions/kernels.h"
+#include "tests/engine/families.h"
 #include "tests/engine/problem.h"
 
 namespace viterbi::engine {

@@ -7,11 +7,11 @@
 #include <vector>
 
 #include "server/base/status.h"
-#include "server/engine/emissions/families/categorical.h"
 #include "server/jobs/joined_job.h"
 #include "server/jobs/memory_account.h"
 #include "server/jobs/sequence_job.h"
 #include "server/jobs/stream_job.h"
+#include "tests/engine/families.h"
 #include "tests/scheduler/await.h"
 
 namespace viterbi::jobs {

@@ -9,7 +9,6 @@
 
 #include "client/cli/input/open.h"
 #include "client/cli/input/values.h"
-#include "client/cli/load/sampler.h"
 #include "client/cli/model_reference.h"
 #include "common/status_macros.h"
 
@@ -37,13 +36,29 @@ absl::Status CheckSize(double numbers) {
                   numbers, kMostNumbersInRequest));
 }
 
-absl::StatusOr<std::vector<v1::Observations>> SampleSequences(const v1::GetModelResponse& model,
+absl::StatusOr<std::vector<v1::Observations>> SampleSequences(const client::Client& client,
+                                                              const v1::ModelInfo& model,
                                                               const LoadOptions& options) {
   const int64_t steps = options.steps.value_or(options.rpc == Rpc::kStream ? 1000 : 100);
-  const int64_t columns = std::max(model.info().column_count(), 1);
+  const int64_t columns = std::max(model.column_count(), 1);
   VITERBI_RETURN_IF_ERROR(CheckSize(1.0 * steps * columns));
-  const auto count = std::clamp<int64_t>(kNumbersInAllSamples / (steps * columns), 1, kMostSamples);
-  return Sample(model, count, steps, options.seed);
+  auto request = PinnedTo<v1::SampleRequest>(model);
+  request.set_steps(steps);
+  request.set_sequences(
+      std::clamp<int64_t>(kNumbersInAllSamples / (steps * columns), 1, kMostSamples));
+  request.set_seed(options.seed);
+  request.set_until_final(true);
+  request.set_path_format(v1::PATH_FORMAT_PACKED);
+  VITERBI_ASSIGN_OR_RETURN(v1::SampleResponse sample, client.Sample(request));
+  v1::Observations joined;
+  joined.mutable_values()->Swap(sample.mutable_values());
+  std::vector<v1::Observations> sequences;
+  int64_t first = 0;
+  for (const int64_t length : sample.lengths()) {
+    Narrow(*sequences.emplace_back(client::Slice(joined, first, first + length)).mutable_values());
+    first += length;
+  }
+  return sequences;
 }
 
 v1::DecodeRequest DecodeRequest(const v1::ModelInfo& model, const v1::Observations& observations) {
@@ -178,12 +193,11 @@ absl::Status AnswerCheck::Finish(std::span<const double> log_probabilities) {
 
 absl::StatusOr<Workload> PrepareWorkload(const client::Client& client, const LoadOptions& options) {
   const bool sampled = options.file.empty();
-  VITERBI_ASSIGN_OR_RETURN(
-      const v1::GetModelRequest reference,
-      ParseModelReference(options.model, sampled ? v1::MODEL_VIEW_MESSAGE : v1::MODEL_VIEW_SCHEMA));
+  VITERBI_ASSIGN_OR_RETURN(const v1::GetModelRequest reference,
+                           ParseModelReference(options.model, v1::MODEL_VIEW_SCHEMA));
   VITERBI_ASSIGN_OR_RETURN(const v1::GetModelResponse model, client.GetModel(reference));
   VITERBI_ASSIGN_OR_RETURN(std::vector<v1::Observations> inputs,
-                           sampled ? SampleSequences(model, options)
+                           sampled ? SampleSequences(client, model.info(), options)
                                    : ReadSequences(options.file, model.schema(), options.input));
   VITERBI_ASSIGN_OR_RETURN(const std::vector<Sequence> sequences,
                            WithAnswers(client, model.info(), std::move(inputs), options));

@@ -6,15 +6,10 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "server/convert/arrays.h"
+#include "server/convert/model/fields.h"
 #include "server/convert/status.h"
-#include "server/engine/emissions/families/bernoulli.h"
-#include "server/engine/emissions/families/categorical.h"
-#include "server/engine/emissions/families/exponential.h"
-#include "server/engine/emissions/families/gamma.h"
-#include "server/engine/emissions/families/gaussian.h"
-#include "server/engine/emissions/families/multinomial.h"
-#include "server/engine/emissions/families/poisson.h"
-#include "server/engine/emissions/families/scores.h"
+#include "server/engine/emissions/covariance.h"
+#include "server/engine/numeric/aligned.h"
 
 namespace viterbi::convert {
 namespace {
@@ -34,22 +29,6 @@ absl::StatusOr<Vocabulary> ReadVocabulary(const v1::Categorical& message, int sy
   VITERBI_RETURN_IF_ERROR(
       AddUnique("categorical.missing_symbols", message.missing_symbols(), tokens));
   return Vocabulary(symbol_count, std::move(tokens), message.symbols_size(), unknown);
-}
-
-absl::StatusOr<Emission> CompileCategorical(const v1::Categorical& message,
-                                            ParameterReader& reader) {
-  VITERBI_ASSIGN_OR_RETURN(
-      Parameter weights,
-      reader.ReadEither(
-          {"categorical.probabilities", message.has_probabilities()}, message.probabilities(),
-          {"categorical.log_weights", message.has_log_weights()}, message.log_weights(), "KV"));
-  const int symbols = reader.length('V');
-  VITERBI_RETURN_IF_ERROR(
-      reader.CheckSums(weights, symbols, "each row holds one state's chances of every symbol"));
-  VITERBI_ASSIGN_OR_RETURN(Vocabulary vocabulary, ReadVocabulary(message, symbols));
-  VITERBI_RETURN_IF_ERROR(reader.TakeLogs(weights));
-  return Emission{engine::MakeCategorical(reader.length('K'), symbols, weights.values), 1,
-                  v1::ColumnGroup::KIND_SYMBOL, std::move(vocabulary)};
 }
 
 // Makes each matrix exactly symmetric, if it nearly is. `leading_axes` come before a matrix's own.
@@ -85,136 +64,127 @@ absl::Status CheckCovariances(Parameter& covariances, size_t leading_axes, int64
   return absl::OkStatus();
 }
 
-// `Message` is Gaussian, whose `leading` axes are "K", or GaussianMixture, with "KM".
-template <typename Message>
-absl::StatusOr<Emission> CompileGaussian(const Message& message, const std::string& family,
-                                         const std::string& leading,
-                                         std::span<const double> weights, ParameterReader& reader) {
-  VITERBI_ASSIGN_OR_RETURN(
-      const Parameter means,
-      reader.Read(family + ".means", message.means(), leading + "D", ParameterRange::kFinite));
-  const std::string variances_field = family + ".variances";
-  const std::string covariances_field = family + ".covariances";
-  VITERBI_RETURN_IF_ERROR(
-      CheckExactlyOne({{variances_field.c_str(), message.has_variances()},
-                       {covariances_field.c_str(), message.has_covariances()}}));
-  const int columns = reader.length('D');
-  Parameter variances;
-  Parameter covariances;
-  if (message.has_variances()) {
-    VITERBI_ASSIGN_OR_RETURN(variances, reader.Read(variances_field, message.variances(),
-                                                    leading + "D", ParameterRange::kPositive));
-  } else {
-    VITERBI_ASSIGN_OR_RETURN(covariances, reader.Read(covariances_field, message.covariances(),
-                                                      leading + "DD", ParameterRange::kFinite));
-    VITERBI_RETURN_IF_ERROR(reader.Own(covariances));
-    VITERBI_RETURN_IF_ERROR(CheckCovariances(covariances, leading.size(), columns));
+v1::ColumnGroup::Kind ToMessage(engine::ColumnKind kind) {
+  // In ColumnKind's order.
+  constexpr v1::ColumnGroup::Kind kKinds[] = {
+      v1::ColumnGroup::KIND_NUMBER, v1::ColumnGroup::KIND_BIT, v1::ColumnGroup::KIND_SYMBOL,
+      v1::ColumnGroup::KIND_SCORE};
+  return kKinds[static_cast<int>(kind)];
+}
+
+// Reads one family's message by the family's rules.
+class FamilyReader {
+ public:
+  // `place` is the message's path in the model.
+  FamilyReader(const Message& message, std::string place, ParameterReader& reader)
+      : message_(message), place_(std::move(place)), reader_(reader) {}
+
+  absl::StatusOr<std::unique_ptr<const engine::Emitter>> Compile(const engine::Family& family) {
+    for (auto rule = family.rules.begin(); rule != family.rules.end(); ++rule) {
+      const engine::ParameterRule* chosen = &*rule;
+      if (rule->or_next) {
+        const engine::ParameterRule& other = *++rule;
+        VITERBI_RETURN_IF_ERROR(CheckExactlyOne({{PlaceOf(chosen->field).c_str(), Has(*chosen)},
+                                                 {PlaceOf(other.field).c_str(), Has(other)}}));
+        if (Has(other)) chosen = &other;
+      }
+      VITERBI_RETURN_IF_ERROR(ReadArray(*chosen));
+    }
+    VITERBI_RETURN_IF_ERROR(ReadChoices());
+    given_.rows = reader_.length('K');
+    given_.columns = family.column_kind == engine::ColumnKind::kScore    ? given_.rows
+                     : family.column_kind == engine::ColumnKind::kSymbol ? 1
+                                                                         : reader_.length('D');
+    VITERBI_RETURN_IF_ERROR(reader_.scratch().Grow(MostEmitterBytes(family)));
+    return family.make(given_);
   }
-  return Emission{engine::MakeGaussian({.states = reader.length('K'),
-                                        .components = weights.empty() ? 1 : reader.length('M'),
-                                        .columns = columns,
-                                        .weights = weights,
-                                        .means = means.values,
-                                        .variances = variances.values,
-                                        .covariances = covariances.values}),
-                  columns};
-}
 
-absl::StatusOr<Emission> CompileMixture(const v1::GaussianMixture& message,
-                                        ParameterReader& reader) {
-  VITERBI_ASSIGN_OR_RETURN(const Parameter weights,
-                           reader.Read("gaussian_mixture.weights", message.weights(), "KM",
-                                       ParameterRange::kNotNegative));
-  VITERBI_RETURN_IF_ERROR(reader.CheckSums(weights, reader.length('M'),
-                                           "each row holds the shares of one state's components"));
-  return CompileGaussian(message, "gaussian_mixture", "KM", weights.values, reader);
-}
-
-absl::StatusOr<Emission> CompileScores(const v1::Scores& message, int states) {
-  if (message.scale() != v1::Scores::LOG && message.scale() != v1::Scores::PROBABILITY) {
-    return BadModel(R"(scores.scale is required: "LOG" or "PROBABILITY")");
+ private:
+  std::string PlaceOf(const std::string& field) const { return place_ + "." + field; }
+  const Field& FieldOf(const engine::ParameterRule& rule) const {
+    return *message_.GetDescriptor()->FindFieldByName(rule.field);
   }
-  const bool is_log = message.scale() == v1::Scores::LOG;
-  return Emission{engine::MakeScores(
-                      states, is_log ? engine::ScoreScale::kLog : engine::ScoreScale::kProbability),
-                  states, v1::ColumnGroup::KIND_SCORE};
-}
+  bool Has(const engine::ParameterRule& rule) const {
+    return message_.GetReflection()->HasField(message_, &FieldOf(rule));
+  }
 
-absl::StatusOr<Emission> CompileGamma(const v1::Gamma& message, ParameterReader& reader) {
-  VITERBI_ASSIGN_OR_RETURN(const Parameter shapes, reader.Read("gamma.shapes", message.shapes(),
-                                                               "KD", ParameterRange::kPositive));
-  VITERBI_ASSIGN_OR_RETURN(const Parameter rates, reader.Read("gamma.rates", message.rates(), "KD",
-                                                              ParameterRange::kPositive));
-  const int columns = reader.length('D');
-  return Emission{engine::MakeGamma(reader.length('K'), columns, shapes.values, rates.values),
-                  columns};
-}
+  absl::Status ReadArray(const engine::ParameterRule& rule) {
+    if (!Has(rule)) return BadModel(PlaceOf(rule.field) + " is required");
+    std::string axes = rule.axes;
+    std::ranges::replace(axes, 'P', 'K');
+    VITERBI_ASSIGN_OR_RETURN(
+        Parameter parameter,
+        reader_.Read(PlaceOf(rule.field), ArrayIn(message_, FieldOf(rule)), axes, rule.range));
+    const int32_t last_length = reader_.length(axes.back());
+    if (rule.row_meaning != nullptr) {
+      VITERBI_RETURN_IF_ERROR(reader_.CheckSums(parameter, last_length, rule.row_meaning));
+    }
+    if (rule.range == ParameterRange::kCovariance) {
+      VITERBI_RETURN_IF_ERROR(reader_.Own(parameter));
+      VITERBI_RETURN_IF_ERROR(CheckCovariances(parameter, axes.size() - 2, last_length));
+    }
+    if (rule.as_logs) VITERBI_RETURN_IF_ERROR(reader_.TakeLogs(parameter));
+    given_.arrays[rule.field] = arrays_.emplace_back(std::move(parameter)).values;
+    return absl::OkStatus();
+  }
 
-// A family whose only parameter is a K×D table.
-struct TableFamily {
-  const char* field;
-  ParameterRange domain;
-  std::unique_ptr<const engine::Emitter> (*make)(int, int, std::span<const double>);
-  // Set if each row must sum to 1.
-  const char* row_meaning = nullptr;
-  v1::ColumnGroup::Kind kind = v1::ColumnGroup::KIND_NUMBER;
+  // Each enum field is required.
+  absl::Status ReadChoices() {
+    const auto& type = *message_.GetDescriptor();
+    for (int i = 0; i < type.field_count(); ++i) {
+      const Field& field = *type.field(i);
+      if (KindOf(field) != FieldKind::kChoice) continue;
+      const int number = message_.GetReflection()->GetEnumValue(message_, &field);
+      const auto* value = field.enum_type()->FindValueByNumber(number);
+      const std::string name(field.name());
+      if (number == 0 || value == nullptr) {
+        return BadModel(absl::StrFormat("%s is required: \"%s\"", PlaceOf(name),
+                                        absl::StrJoin(NamesOf(*field.enum_type()), "\" or \"")));
+      }
+      given_.choices[name] = value->name();
+    }
+    return absl::OkStatus();
+  }
+
+  // A table of symbols is held as it is. A formula keeps up to twice its parameters, for rows
+  // padded to whole vectors.
+  size_t MostEmitterBytes(const engine::Family& family) const {
+    size_t numbers = 0;
+    for (const Parameter& array : arrays_) numbers += array.values.size();
+    const size_t rows = given_.rows;
+    const bool table = family.column_kind == engine::ColumnKind::kSymbol;
+    const size_t copies = table ? rows + 1 : size_t{2} * engine::Padded(given_.rows);
+    return copies * (numbers / rows + 1) * sizeof(double);
+  }
+
+  const Message& message_;
+  const std::string place_;
+  ParameterReader& reader_;
+  // What `given_` points into.
+  std::vector<Parameter> arrays_;
+  engine::Parameters given_;
 };
-
-absl::StatusOr<Emission> CompileTable(const v1::Array& array, const TableFamily& family,
-                                      ParameterReader& reader) {
-  VITERBI_ASSIGN_OR_RETURN(const Parameter table,
-                           reader.Read(family.field, array, "KD", family.domain));
-  const int columns = reader.length('D');
-  if (family.row_meaning != nullptr) {
-    VITERBI_RETURN_IF_ERROR(reader.CheckSums(table, columns, family.row_meaning));
-  }
-  return Emission{family.make(reader.length('K'), columns, table.values), columns, family.kind};
-}
-
-absl::Status NoEmission() {
-  const auto& oneof = *v1::Model::descriptor()->FindOneofByName("emission");
-  std::vector<std::string> families(oneof.field_count());
-  for (int i = 0; i < oneof.field_count(); ++i) families[i] = oneof.field(i)->name();
-  return BadModel("an emission field is required: one of " + absl::StrJoin(families, ", "));
-}
 
 }  // namespace
 
 absl::StatusOr<Emission> CompileEmission(const v1::Model& model, ParameterReader& reader) {
-  switch (model.emission_case()) {
-    case v1::Model::kCategorical:
-      return CompileCategorical(model.categorical(), reader);
-    case v1::Model::kGaussian:
-      return CompileGaussian(model.gaussian(), "gaussian", "K", {}, reader);
-    case v1::Model::kScores:
-      return CompileScores(model.scores(), reader.length('K'));
-    case v1::Model::kGaussianMixture:
-      return CompileMixture(model.gaussian_mixture(), reader);
-    case v1::Model::kPoisson:
-      return CompileTable(model.poisson().rates(),
-                          {"poisson.rates", ParameterRange::kNotNegative, engine::MakePoisson},
-                          reader);
-    case v1::Model::kExponential:
-      return CompileTable(model.exponential().rates(),
-                          {"exponential.rates", ParameterRange::kPositive, engine::MakeExponential},
-                          reader);
-    case v1::Model::kGamma:
-      return CompileGamma(model.gamma(), reader);
-    case v1::Model::kBernoulli:
-      return CompileTable(model.bernoulli().probabilities(),
-                          {"bernoulli.probabilities", ParameterRange::kUnitInterval,
-                           engine::MakeBernoulli, nullptr, v1::ColumnGroup::KIND_BIT},
-                          reader);
-    case v1::Model::kMultinomial:
-      return CompileTable(
-          model.multinomial().probabilities(),
-          {"multinomial.probabilities", ParameterRange::kNotNegative, engine::MakeMultinomial,
-           "each row holds one state's chances of every outcome"},
-          reader);
-    case v1::Model::EMISSION_NOT_SET:
-      break;
+  const auto& oneof = *v1::Model::descriptor()->FindOneofByName("emission");
+  const Field* field = model.GetReflection()->GetOneofFieldDescriptor(model, &oneof);
+  if (field == nullptr) {
+    return BadModel("an emission field is required: one of " + absl::StrJoin(NamesOf(oneof), ", "));
   }
-  return NoEmission();
+  const std::string name(field->name());
+  const engine::Family& family = engine::Families().at(name);
+  Emission emission;
+  VITERBI_ASSIGN_OR_RETURN(emission.emitter,
+                           FamilyReader(GroupIn(model, *field), name, reader).Compile(family));
+  emission.column_count = emission.emitter->columns();
+  emission.column_kind = ToMessage(family.column_kind);
+  if (model.has_categorical()) {
+    VITERBI_ASSIGN_OR_RETURN(emission.vocabulary,
+                             ReadVocabulary(model.categorical(), reader.length('V')));
+  }
+  return emission;
 }
 
 }  // namespace viterbi::convert

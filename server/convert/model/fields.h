@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "google/protobuf/descriptor.h"
@@ -28,6 +29,21 @@ inline FieldKind KindOf(const Field& field) {
     default:
       return FieldKind::kChoice;
   }
+}
+
+// The names that a message or a oneof offers.
+template <typename Descriptor>
+std::vector<std::string> NamesOf(const Descriptor& type) {
+  std::vector<std::string> names(type.field_count());
+  for (int i = 0; i < type.field_count(); ++i) names[i] = type.field(i)->name();
+  return names;
+}
+
+// Without the first value, which means that none was chosen.
+inline std::vector<std::string> NamesOf(const google::protobuf::EnumDescriptor& type) {
+  std::vector<std::string> names(type.value_count() - 1);
+  for (int i = 1; i < type.value_count(); ++i) names[i - 1] = type.value(i)->name();
+  return names;
 }
 
 // In the order of their numbers.

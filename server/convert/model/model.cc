@@ -18,7 +18,7 @@ namespace {
 // A path repeats a name at every step, and at least one step must fit in a stream's reply.
 constexpr size_t kMaxStateNameBytes = 4096;
 
-// A newer client's field would otherwise be dropped in silence.
+// A model that a newer server stored would otherwise lose a field in silence.
 absl::Status CheckNoUnknownFields(const Message& message, const std::string& path) {
   const auto& unknown = message.GetReflection()->GetUnknownFields(message);
   if (!unknown.empty()) {
@@ -31,25 +31,6 @@ absl::Status CheckNoUnknownFields(const Message& message, const std::string& pat
         CheckNoUnknownFields(GroupIn(message, *field), absl::StrCat(path, ".", field->name())));
   }
   return absl::OkStatus();
-}
-
-size_t CountNumbers(const Message& message) {
-  size_t count = 0;
-  for (const Field* field : GivenFields(message)) {
-    if (KindOf(*field) == FieldKind::kArray) count += SizeOf(ArrayIn(message, *field));
-    if (KindOf(*field) == FieldKind::kGroup) count += CountNumbers(GroupIn(message, *field));
-  }
-  return count;
-}
-
-// Taken before the emitter is built. It holds a categorical table as it is. A formula keeps up to
-// twice its parameters, for states padded to whole vectors.
-size_t MostEmitterBytes(const v1::Model& model, int states) {
-  const Field* field = v1::Model::descriptor()->FindFieldByNumber(model.emission_case());
-  if (field == nullptr) return 0;
-  const size_t per_state = CountNumbers(GroupIn(model, *field)) / states + 1;
-  const size_t copies = model.has_categorical() ? states + 1 : size_t{2} * engine::Padded(states);
-  return copies * per_state * sizeof(double);
 }
 
 size_t NameBytes(const v1::Model& model) {
@@ -132,7 +113,6 @@ absl::StatusOr<CompiledModel> Compile(const v1::Model& model, const ModelLimits&
 
   VITERBI_RETURN_IF_ERROR(ReadStateNames(model, compiled));
   VITERBI_ASSIGN_OR_RETURN(auto transitions, CompileTransitions(model, log_final.values, reader));
-  VITERBI_RETURN_IF_ERROR(scratch.Grow(MostEmitterBytes(model, compiled.state_count)));
   VITERBI_ASSIGN_OR_RETURN(Emission emission, CompileEmission(model, reader));
   compiled.emission = v1::Model::descriptor()->FindFieldByNumber(model.emission_case())->name();
   compiled.column_count = emission.column_count;

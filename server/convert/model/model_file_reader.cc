@@ -35,14 +35,6 @@ const Field* FindField(const google::protobuf::Descriptor& type, std::string_vie
   return nullptr;
 }
 
-// The names of what a descriptor lists, from `first` on.
-template <typename Get>
-std::string JoinNames(int first, int end, Get get) {
-  std::vector<std::string> names;
-  for (int i = first; i < end; ++i) names.emplace_back(get(i)->name());
-  return absl::StrJoin(names, ", ");
-}
-
 std::string Expectation(const Field& field) {
   switch (KindOf(field)) {
     case FieldKind::kArray:
@@ -58,8 +50,7 @@ std::string Expectation(const Field& field) {
     case FieldKind::kChoice:
       break;
   }
-  const auto& type = *field.enum_type();
-  return "one of " + JoinNames(1, type.value_count(), [&](int i) { return type.value(i); });
+  return "one of " + absl::StrJoin(NamesOf(*field.enum_type()), ", ");
 }
 
 // Builds a Model from RapidJSON's events. It stops at the first event that does not fit the schema,
@@ -176,9 +167,9 @@ class ModelBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Mode
     const auto& type = *group.message->GetDescriptor();
     field_ = FindField(type, name);
     if (field_ == nullptr) {
-      return Fail(absl::StrFormat(
-          "unknown field %s; the fields here are %s", Quoted(group.prefix + std::string(name)),
-          JoinNames(0, type.field_count(), [&](int i) { return type.field(i); })));
+      return Fail(absl::StrFormat("unknown field %s; the fields here are %s",
+                                  Quoted(group.prefix + std::string(name)),
+                                  absl::StrJoin(NamesOf(type), ", ")));
     }
     if (std::ranges::count(group.seen, field_) > 0) return Fail(FieldPath() + " is given twice");
     group.seen.push_back(field_);

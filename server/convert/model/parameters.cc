@@ -25,6 +25,7 @@ struct Interval {
 Interval IntervalOf(ParameterRange domain, int32_t states) {
   switch (domain) {
     case ParameterRange::kFinite:
+    case ParameterRange::kCovariance:
       break;
     case ParameterRange::kPositive:
       return {std::numeric_limits<double>::denorm_min(), kLargest,

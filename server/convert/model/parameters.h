@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "server/base/memory.h"
 #include "server/convert/model/model.h"
+#include "server/engine/emissions/family.h"
 #include "viterbi/v1/model.pb.h"
 
 namespace viterbi::convert {
@@ -19,15 +20,7 @@ absl::Status BadModel(const std::string& message);
 // Printed tables are rounded. The small extra keeps a sum of exactly 0.995 inside.
 inline constexpr double kSumTolerance = 0.005 + 1e-12;
 
-// The values that a parameter may take.
-enum class ParameterRange {
-  kFinite,
-  kPositive,
-  kNotNegative,
-  kUnitInterval,
-  kLogWeight,
-  kStateIndex
-};
+using engine::ParameterRange;
 
 // One checked array of a model, as doubles.
 struct Parameter {

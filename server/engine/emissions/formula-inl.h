@@ -6,8 +6,9 @@
 #define VITERBI_ENGINE_FORMULA_INL_H_
 #endif
 
-#include "server/engine/emissions/emitter.h"
+#include "server/engine/emissions/family.h"
 #include "server/engine/numeric/math-inl.h"
+#include "server/engine/numeric/random.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace viterbi::engine::HWY_NAMESPACE {
@@ -51,11 +52,12 @@ struct Strided {
 // A family derives from this, fills in each state's parameters, and defines
 //
 //   template <class In> Vec Score(const In& in) const;   // The log-likelihood, from Operands.
+//   void Draw(std::span<const double> parameters, Random& random, double* values) const;
 //
 // If it asks for `derived` numbers, which are computed once per step, it also defines
 //
 //   void Derive(Strided<const double> values, Strided<double> derived) const;
-template <class Family>
+template <class Formula>
 class FormulaEmitter : public Emitter {
  public:
   FormulaEmitter(int states, int columns, const Domain& domain, size_t parameters, int derived = 0)
@@ -64,7 +66,9 @@ class FormulaEmitter : public Emitter {
         derived_count_(derived),
         parameters_(Padded(states) * parameters) {}
 
-  size_t bytes() const override { return sizeof(Family) + BytesOf(parameters_); }
+  size_t bytes() const override {
+    return sizeof(Formula) + BytesOf(parameters_) + domains().size_bytes();
+  }
   double step_nanos() const override { return 2 + 0.05 * (parameters_.size() + 4 * states()); }
 
   size_t scratch_doubles(int steps, bool any_missing) const override {
@@ -79,6 +83,14 @@ class FormulaEmitter : public Emitter {
     block.any_missing ? Groups<true>(block) : Groups<false>(block);
   }
 
+  Drawer DrawerOf(int state) const override {
+    std::vector<double> own(parameter_count_);
+    for (size_t i = 0; i < own.size(); ++i) own[i] = parameters_[Offset(state) + i * kGroup];
+    return [this, own = std::move(own)](Random& random, double* values) {
+      family().Draw(own, random, values);
+    };
+  }
+
   size_t temporary_vectors(bool /*any_missing*/) const { return 0; }
   void Derive(Strided<const double> /*values*/, Strided<double> /*derived*/) const {}
 
@@ -86,7 +98,7 @@ class FormulaEmitter : public Emitter {
   double& parameter(int state, size_t index) { return parameters_[Offset(state) + index * kGroup]; }
 
  private:
-  const Family& family() const { return static_cast<const Family&>(*this); }
+  const Formula& family() const { return static_cast<const Formula&>(*this); }
 
   size_t Offset(int state) const {
     return state / kGroup * parameter_count_ * kGroup + state % kGroup;

@@ -8,11 +8,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <vector>
 
 #include "server/engine/emissions/cholesky-inl.h"
 #include "server/engine/emissions/covariance.h"
-#include "server/engine/emissions/families/gaussian.h"
+#include "server/engine/emissions/family.h"
+#include "server/engine/numeric/random.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace viterbi::engine::HWY_NAMESPACE {
@@ -20,7 +22,7 @@ namespace viterbi::engine::HWY_NAMESPACE {
 // log(2π) / 2
 inline constexpr double kLogRootTwoPi = 0.9189385332046727418;
 
-// One of gaussian.cc's two forms. With columns missing it factorises a matrix at each step, over
+// One of gaussian-inl.h's two forms. With columns missing it factorises a matrix at each step, over
 // the observed columns or the missing ones, whichever are fewer.
 class Full {
  public:
@@ -30,10 +32,11 @@ class Full {
   }
 
   // In the order of Places.
-  static std::vector<double> Parameters(const GaussianParameters& given, size_t component) {
+  static std::vector<double> List(const Parameters& given, size_t component) {
     const size_t columns = given.columns;
-    const auto means = given.means.subspan(component * columns, columns);
-    const auto matrix = given.covariances.subspan(component * columns * columns, columns * columns);
+    const auto means = given["means"].subspan(component * columns, columns);
+    const auto matrix =
+        given["covariances"].subspan(component * columns * columns, columns * columns);
     const std::vector<double> factor = InverseCholeskyFactor(columns, matrix);
     const std::vector<double> inverse = Gram(columns, factor);
     std::vector<double> list(1);
@@ -51,6 +54,17 @@ class Full {
     list.insert(list.end(), inverse.begin(), inverse.end());
     list.push_back(near_singular ? 1 : 0);
     return list;
+  }
+
+  // Undoes the whitening of independent noise, by forward substitution.
+  static void Draw(const double* first, int columns, Random& random, double* values) {
+    const Places places(0, columns);
+    for (int row = 0; row < columns; ++row) {
+      const double* factor = first + places.whitening + Triangle(row);
+      const double earlier = std::inner_product(values, values + row, factor, 0.0);
+      values[row] = (random.Normal() * std::sqrt(0.5) - earlier) / factor[row];
+    }
+    for (int row = 0; row < columns; ++row) values[row] += first[places.means + row];
   }
 
   template <class In>

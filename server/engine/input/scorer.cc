@@ -64,7 +64,7 @@ absl::Status Scorer::Emit(int64_t step, int64_t& steps) {
   VITERBI_RETURN_IF_ERROR(values_.Fit(count + kGroup));
   LoadRows(view, emitter_.columns(), values_.data());
   std::fill_n(&values_[count], kGroup, 0);
-  const Screening screening = Screen(values_.data(), count, emitter_.domain());
+  const Screening screening = Screen(values_.data(), count, emitter_.domains());
   if (screening.any_outside) {
     VITERBI_RETURN_IF_ERROR(FindBadValue(step, view, steps));
     std::fill_n(&values_[steps * emitter_.columns()], kGroup, 0);
@@ -85,7 +85,7 @@ absl::Status Scorer::LoadStepData(int64_t step, bool begins, int64_t& steps) {
   double* const values = step_data_.data();
   LoadRows(input_.Read(step, steps).StepDataView(), columns, values);
   std::fill_n(values + count, kGroup, 0);
-  if (!Screen(values + unused, count - unused, domain).any_outside) return absl::OkStatus();
+  if (!Screen(values + unused, count - unused, {&domain, 1}).any_outside) return absl::OkStatus();
 
   const double* bad = std::find_if_not(values + unused, values + count,
                                        [&](double value) { return Contains(domain, value); });
@@ -104,7 +104,7 @@ absl::Status Scorer::FindBadValue(int64_t step, const ObservationView& view, int
   for (steps = 0; steps < view.steps; ++steps) {
     for (int column = 0; column < columns; ++column) {
       const double value = values_[steps * columns + column];
-      const Domain& domain = emitter_.column_domain(column);
+      const Domain& domain = emitter_.domain(column);
       if (Contains(domain, value)) continue;
       if (steps > 0) return absl::OkStatus();
       // The column is named as the caller sent it.
@@ -123,7 +123,7 @@ bool Scorer::ScoreLanes(const ObservationView& view, const LaneStarts& starts) {
   const size_t count = static_cast<size_t>(steps) * kGroup * emitter_.columns();
   if (!values_.Fit(count + kGroup).ok()) return false;
   const Screening screening =
-      LoadLanes(view, starts, emitter_.columns(), emitter_.domain(), values_.data());
+      LoadLanes(view, starts, emitter_.columns(), emitter_.domains(), values_.data());
   if (screening.any_outside ||
       !scratch_.Fit(emitter_.scratch_doubles(steps * kGroup, screening.any_missing)).ok() ||
       !scores_.Fit(steps * kGroup * emitter_.states()).ok()) {
@@ -137,17 +137,13 @@ bool Scorer::ScoreLanes(const ObservationView& view, const LaneStarts& starts) {
 
 absl::Status Scorer::FindMissing(StepRange steps, MeteredVector<StepRange>& ranges) {
   const int columns = emitter_.columns();
-  const int enough = emitter_.misses_whole_steps() ? 1 : columns;
   for (int64_t step = steps.first; step < steps.end;) {
     const ObservationView view =
         input_.Read(step, std::min<int64_t>(steps.end - step, block_steps_));
     VITERBI_RETURN_IF_ERROR(values_.Fit(view.steps * columns));
     LoadRows(view, columns, values_.data());
     for (int64_t i = 0; i < view.steps; ++i, ++step) {
-      const double* row = &values_[i * columns];
-      if (std::count_if(row, row + columns, [](double x) { return std::isnan(x); }) < enough) {
-        continue;
-      }
+      if (!emitter_.IsMissing(&values_[i * columns])) continue;
       VITERBI_RETURN_IF_ERROR(ranges.MakeRoom(1));
       AppendRange({step, step + 1}, ranges.items);
     }

@@ -79,24 +79,55 @@ HWY_INLINE bool AllOrdinary(const double* values, size_t count, const Domain& do
   return hn::AllTrue(kWords, hn::BitCast(kWords, excess) == hn::Zero(kWords));
 }
 
-Screening Screen(const double* values, size_t count, const Domain& domain) {
-  if (domain.whole_numbers ? AllOrdinary<true>(values, count, domain)
-                           : AllOrdinary<false>(values, count, domain))
-    return {};
+// Adds what it finds in the vectors load(0), load(stride) and so on, below `end`.
+template <class Load>
+HWY_INLINE void ScreenVectors(size_t end, size_t stride, const Load& load, const Domain& domain,
+                              Screening& found) {
   const Vec lowest = Splat(domain.lowest), highest = Splat(domain.highest);
   const bool whole_numbers = domain.whole_numbers;
   // All comparisons with NaN are false, so it is neither inside nor outside.
   Mask missing = hn::FirstN(kDoubles, 0), outside = missing;
-  for (size_t i = 0; i < count; i += kLanes) {
-    Vec value = Read(values + i);
-    if (HWY_UNLIKELY(count - i < kLanes)) {
-      value = hn::IfThenElse(hn::FirstN(kDoubles, count - i), value, highest);
-    }
+  for (size_t i = 0; i < end; i += stride) {
+    const Vec value = load(i);
     const Vec floor = whole_numbers ? hn::Floor(value) : value;
     missing = hn::Or(missing, hn::IsNaN(value));
-    outside = hn::Or(outside, hn::Or(value<lowest, value> hn::Min(floor, highest)));
+    outside =
+        hn::Or(outside, hn::Or(hn::Lt(value, lowest), hn::Gt(value, hn::Min(floor, highest))));
   }
-  return {Any(missing), Any(outside) || (Any(missing) && !domain.may_be_missing)};
+  found.any_missing |= Any(missing);
+  found.any_outside |= Any(outside) || (Any(missing) && !domain.may_be_missing);
+}
+
+Screening ScreenAlike(const double* values, size_t count, const Domain& domain) {
+  Screening found;
+  if (domain.whole_numbers ? AllOrdinary<true>(values, count, domain)
+                           : AllOrdinary<false>(values, count, domain)) {
+    return found;
+  }
+  const auto load = [&](size_t i) HWY_ATTR {
+    if (HWY_LIKELY(count - i >= kLanes)) return Read(values + i);
+    return hn::IfThenElse(hn::FirstN(kDoubles, count - i), Read(values + i), Splat(domain.highest));
+  };
+  ScreenVectors(count, kLanes, load, domain, found);
+  return found;
+}
+
+// Checks values[step][column][kWidth], where kWidth is 1 or kGroup.
+template <int kWidth>
+Screening ScreenColumns(const double* values, size_t count, std::span<const Domain> domains) {
+  if (domains.size() == 1) return ScreenAlike(values, count, domains[0]);
+  Screening found;
+  for (size_t first = 0; first < domains.size() * kWidth; first += std::min(kWidth, kLanes)) {
+    const auto load = [&](size_t i) HWY_ATTR {
+      return kWidth == 1 ? Splat(values[first + i]) : Read(values + first + i);
+    };
+    ScreenVectors(count, domains.size() * kWidth, load, domains[first / kWidth], found);
+  }
+  return found;
+}
+
+Screening Screen(const double* values, size_t count, std::span<const Domain> domains) {
+  return ScreenColumns<1>(values, count, domains);
 }
 
 // Symbols and counts come as small unsigned integers. This reads 64 bits of each lane at a time,
@@ -132,20 +163,23 @@ double UnpackLanes(const ObservationView& view, const LaneStarts& starts, size_t
 }
 
 Screening LoadLanes(const ObservationView& view, const LaneStarts& starts, int columns,
-                    const Domain& domain, double* values) {
+                    std::span<const Domain> domains, double* values) {
   const size_t count = view.steps * columns;
   const bool bytes = view.type == ElementType::kUint8;
   if ((bytes || view.type == ElementType::kUint16) && view.column_map.empty() &&
-      domain.lowest <= 0 && view.steps * view.row_bytes() % sizeof(uint64_t) == 0) {
+      view.steps * view.row_bytes() % sizeof(uint64_t) == 0) {
     const double largest = bytes ? UnpackLanes<uint8_t>(view, starts, count, values)
                                  : UnpackLanes<uint16_t>(view, starts, count, values);
     const bool marked = view.largest_is_missing && largest == (bytes ? UINT8_MAX : UINT16_MAX);
-    if (!marked) return {.any_outside = largest > domain.highest};
+    if (!marked && domains.size() == 1 && domains[0].lowest <= 0) {
+      return {.any_outside = largest > domains[0].highest};
+    }
+    if (!marked) return ScreenColumns<kGroup>(values, count * kGroup, domains);
   }
   for (int lane = 0; lane < kGroup; ++lane) {
     ConvertAnyType<kGroup>(view, view.row(starts[lane]), columns, values + lane);
   }
-  return HWY_NAMESPACE::Screen(values, count * kGroup, domain);
+  return ScreenColumns<kGroup>(values, count * kGroup, domains);
 }
 
 }  // namespace viterbi::engine::HWY_NAMESPACE
@@ -163,12 +197,12 @@ void LoadRows(const ObservationView& view, int columns, double* values) {
 }
 
 Screening LoadLanes(const ObservationView& view, const LaneStarts& starts, int columns,
-                    const Domain& domain, double* values) {
-  return HWY_DYNAMIC_DISPATCH(LoadLanes)(view, starts, columns, domain, values);
+                    std::span<const Domain> domains, double* values) {
+  return HWY_DYNAMIC_DISPATCH(LoadLanes)(view, starts, columns, domains, values);
 }
 
-Screening Screen(const double* values, size_t count, const Domain& domain) {
-  return HWY_DYNAMIC_DISPATCH(Screen)(values, count, domain);
+Screening Screen(const double* values, size_t count, std::span<const Domain> domains) {
+  return HWY_DYNAMIC_DISPATCH(Screen)(values, count, domains);
 }
 
 }  // namespace viterbi::engine

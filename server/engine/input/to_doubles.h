@@ -21,8 +21,9 @@ struct Screening {
   bool any_outside = false;
 };
 
-// Reads up to a group past `count`.
-Screening Screen(const double* values, size_t count, const Domain& domain);
+// Checks values[step][column]. `domains` has one for all columns, or one for each. Reads up to a
+// group past `count`.
+Screening Screen(const double* values, size_t count, std::span<const Domain> domains);
 
 // The step at which each vector lane starts.
 using LaneStarts = std::array<int64_t, kGroup>;
@@ -30,6 +31,6 @@ using LaneStarts = std::array<int64_t, kGroup>;
 // Loads and screens values[step][column][lane]. Each lane reads `view` as if it lay that lane's
 // start further on.
 Screening LoadLanes(const ObservationView& view, const LaneStarts& starts, int columns,
-                    const Domain& domain, double* values);
+                    std::span<const Domain> domains, double* values);
 
 }  // namespace viterbi::engine

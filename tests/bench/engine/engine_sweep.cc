@@ -13,16 +13,9 @@
 #include <string>
 #include <vector>
 
-#include "server/engine/emissions/families/bernoulli.h"
-#include "server/engine/emissions/families/categorical.h"
-#include "server/engine/emissions/families/exponential.h"
-#include "server/engine/emissions/families/gamma.h"
-#include "server/engine/emissions/families/gaussian.h"
-#include "server/engine/emissions/families/multinomial.h"
-#include "server/engine/emissions/families/poisson.h"
-#include "server/engine/emissions/families/scores.h"
 #include "tests/bench/engine/drive.h"
 #include "tests/bench/engine/plain_kernel.h"
+#include "tests/engine/families.h"
 
 namespace viterbi::engine {
 namespace {
@@ -105,7 +98,7 @@ void Decode(benchmark::State& state, const Case& c) {
       Numbers(c.states), Numbers(), MakeTransitions(c.states, moves), MakeEmitter(c, random));
   const int64_t steps =
       c.steps > 0 ? c.steps : 64 + 1e7 / (20 + model->step_nanos() + 0.03 * moves.size());
-  const Domain& domain = model->emitter().domain();
+  const Domain& domain = model->emitter().domain(0);
   Numbers values = Uniform(random, steps * model->columns(), 0.01, std::min(domain.highest, 4.0));
   for (double& value : values) value = domain.whole_numbers ? std::round(value) : value;
   values.resize(values.size() + kGroup);

@@ -50,6 +50,7 @@ class NullService : public grpc::Service {
   explicit NullService(const std::string& folder) {
     AddUnary("/viterbi.v1.ModelService/GetModel", ReadReply(folder + "/GetModel"));
     AddUnary("/viterbi.v1.DecodeService/Decode", ReadReply(folder + "/Decode"));
+    AddUnary("/viterbi.v1.DecodeService/Sample", ReadReply(folder + "/Sample"));
     Add("/viterbi.v1.DecodeService/StreamingDecode", RpcMethod::BIDI_STREAMING,
         new grpc::internal::CallbackBidiHandler<ByteBuffer, ByteBuffer>(
             [reply = ReadReply(folder + "/StreamingDecode")](grpc::CallbackServerContext*) {

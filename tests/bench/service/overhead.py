@@ -15,7 +15,7 @@ ROUNDS = 7
 
 
 @contextmanager
-def null_server(real: Server) -> Iterator[tuple[str, int]]:
+def null_server(real: Server, steps: int) -> Iterator[tuple[str, int]]:
     """Gives the address and process id of a server that repeats replies of `real`."""
     packed = proto.PathFormat.Value("PATH_FORMAT_PACKED")
     decode = proto.DecodeRequest(
@@ -23,7 +23,9 @@ def null_server(real: Server) -> Iterator[tuple[str, int]]:
     )
     chunk = proto.StreamingDecodeRequest(chunk={"observations": raw.values([0])})
     config = proto.StreamingDecodeRequest(config={"model": "weather", "path_format": packed})
+    sample = proto.SampleRequest(model="weather", steps=steps, sequences=64, path_format=packed)
     replies = {
+        "Sample": real.stubs.Sample(sample),
         "GetModel": real.stubs.GetModel(proto.GetModelRequest(name="weather")),
         "Decode": real.stubs.Decode(decode),
         "StreamingDecode": list(real.stubs.StreamingDecode(iter([config, *[chunk] * 5])))[3],
@@ -39,10 +41,11 @@ def null_server(real: Server) -> Iterator[tuple[str, int]]:
             process.kill()
 
 
-def in_turns(arguments: str) -> tuple[list[dict], list[dict]]:
+def in_turns(steps: int, arguments: str) -> tuple[list[dict], list[dict]]:
     """The reports of the real and the null server, which take turns so that both meet any drift."""
+    arguments += f" --steps {steps}"
     reports: tuple[list[dict], list[dict]] = ([], [])
-    with serving({"weather": WEATHER}) as real, null_server(real) as null:
+    with serving({"weather": WEATHER}) as real, null_server(real, steps) as null:
         for _ in range(ROUNDS):
             servers = [(real.address, real.process.pid), null]
             for (address, pid), kept in zip(servers, reports, strict=True):
@@ -57,7 +60,7 @@ def in_turns(arguments: str) -> tuple[list[dict], list[dict]]:
 
 def unary() -> Iterator[Figure]:
     """Decodes of 3 steps, 32 in flight"""
-    both = in_turns("--steps 3 --concurrency 32")
+    both = in_turns(3, "--concurrency 32")
     real, null = (median(run["requests_per_second"] for run in runs) for runs in both)
     yield Figure("viterbi-server", real, "/s")
     yield Figure("do-nothing server", null, "/s")
@@ -68,7 +71,7 @@ def unary() -> Iterator[Figure]:
 
 def round_trip() -> Iterator[Figure]:
     """One stream, a step to a chunk"""
-    both = in_turns("--rpc stream --chunk-steps 1 --steps 5000 --concurrency 1")
+    both = in_turns(5000, "--rpc stream --chunk-steps 1 --concurrency 1")
     real, null = (median(run["latency_ms"]["mean"] for run in runs) for runs in both)
     yield Figure("viterbi-server", real * 1e3, "µs")
     yield Figure("do-nothing server", null * 1e3, "µs")

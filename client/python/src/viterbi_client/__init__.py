@@ -8,7 +8,7 @@
 from ._client import Client
 from ._errors import Error
 from ._hmmlearn import from_hmmlearn
-from ._results import JoinedResult, Result, ScoredPath, Update
+from ._results import JoinedResult, Result, Sample, ScoredPath, Update
 from ._stream import Stream
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "Error",
     "JoinedResult",
     "Result",
+    "Sample",
     "ScoredPath",
     "Stream",
     "Update",

@@ -21,7 +21,7 @@ from ._errors import Error, invalid, too_large
 from ._models import register_request
 from ._observations import Observations, Reader
 from ._options import CallOptions, DecodeOptions, StreamOptions, as_message, check_names
-from ._results import JoinedResult, Result, Update, wire_format
+from ._results import JoinedResult, Result, Sample, Update, read_sample, wire_format
 from ._stream import Stream
 from ._whole import WholeDecoder
 
@@ -125,6 +125,26 @@ class Client:
             self._stubs.DeleteModel, request, deadline_after(self._timeout), retry=False
         )
         return int(reply.deleted_count)
+
+    def sample(
+        self,
+        model: str,
+        steps: int,
+        seed: int = 0,
+        *,
+        version: int | None = None,
+        digest: str | None = None,
+    ) -> Sample:
+        """Draws `steps` steps from a model, or fewer if they reach a state with no way out."""
+        try:
+            request = proto.SampleRequest(
+                model=model, version=version, digest=digest, steps=steps, seed=seed
+            )
+        except (TypeError, ValueError) as cause:
+            raise invalid(f"sample takes a model's name and whole numbers from 0: {cause}") from None
+        request.path_format = proto.PATH_FORMAT_PACKED
+        deadline = deadline_after(self._timeout)
+        return read_sample(self._connection.call(self._stubs.Sample, request, deadline))
 
     def decode(
         self,

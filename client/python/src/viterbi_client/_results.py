@@ -97,6 +97,29 @@ class Update:
     log_probability: float | None
 
 
+@dataclass(slots=True, eq=False)
+class Sample:
+    """A sequence drawn from a model.
+
+    Attributes:
+        states: The true path.
+        observations: T×D, or T where D is 1. A symbol is its index.
+        version, digest: The model that was used.
+    """
+
+    states: Array
+    observations: Array
+    version: int
+    digest: str
+
+
+def read_sample(reply: proto.SampleResponse) -> Sample:
+    values = unpack(reply.values)
+    if reply.whole_numbers and not np.isnan(values).any():
+        values = values.astype(np.int64)
+    return Sample(unpack(reply.path.packed, np.int32), values, reply.version, reply.digest)
+
+
 def wire_format(path_format: PathFormat) -> Any:
     if path_format not in _WIRE_FORMATS:
         raise invalid(f"path_format is {path_format!r}, not one of {', '.join(_WIRE_FORMATS)}")

@@ -1,5 +1,3 @@
-#include "server/engine/emissions/families/bernoulli.h"
-
 #include <cmath>
 
 #undef HWY_TARGET_INCLUDE
@@ -14,14 +12,20 @@ namespace viterbi::engine::HWY_NAMESPACE {
 // The sum over columns of log p for a 1, and of log(1 - p) for a 0.
 class Bernoulli : public FormulaEmitter<Bernoulli> {
  public:
-  Bernoulli(int states, int columns, std::span<const double> probabilities)
-      : FormulaEmitter(states, columns, {0, 1, true, "0 or 1"}, 2 * columns) {
-    const double* probability = probabilities.data();
-    for (int state = 0; state < states; ++state) {
-      for (int column = 0; column < columns; ++column, ++probability) {
+  explicit Bernoulli(const Parameters& given)
+      : FormulaEmitter(given.rows, given.columns, {0, 1, true, "0 or 1"}, 2 * given.columns) {
+    const double* probability = given["probabilities"].data();
+    for (int state = 0; state < states(); ++state) {
+      for (int column = 0; column < columns(); ++column, ++probability) {
         parameter(state, 2 * column) = std::log1p(-*probability);
         parameter(state, 2 * column + 1) = std::log(*probability);
       }
+    }
+  }
+
+  void Draw(std::span<const double> own, Random& random, double* values) const {
+    for (int column = 0; column < columns(); ++column) {
+      values[column] = random.Uniform() < std::exp(own[2 * column + 1]) ? 1 : 0;
     }
   }
 
@@ -37,23 +41,24 @@ class Bernoulli : public FormulaEmitter<Bernoulli> {
   }
 };
 
-std::unique_ptr<const Emitter> MakeBernoulli(int states, int columns,
-                                             std::span<const double> probabilities) {
-  return std::make_unique<Bernoulli>(states, columns, probabilities);
+std::unique_ptr<const Emitter> MakeBernoulli(const Parameters& given) {
+  return std::make_unique<Bernoulli>(given);
 }
 
 }  // namespace viterbi::engine::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace viterbi::engine {
+namespace viterbi::engine::families {
 
 HWY_EXPORT(MakeBernoulli);
 
-std::unique_ptr<const Emitter> MakeBernoulli(int states, int columns,
-                                             std::span<const double> probabilities) {
-  return HWY_DYNAMIC_DISPATCH(MakeBernoulli)(states, columns, probabilities);
+Family bernoulli() {
+  return {
+      .rules = {{"probabilities", "PD", ParameterRange::kUnitInterval}},
+      .make = [](const Parameters& given) { return HWY_DYNAMIC_DISPATCH(MakeBernoulli)(given); },
+      .column_kind = ColumnKind::kBit};
 }
 
-}  // namespace viterbi::engine
+}  // namespace viterbi::engine::families
 #endif

@@ -1,7 +1,8 @@
-#include "server/engine/emissions/families/categorical.h"
-
 #include <cmath>
 #include <cstdio>
+
+#include "server/engine/emissions/family.h"
+#include "server/engine/numeric/random.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "server/engine/emissions/families/categorical.cc"
@@ -12,6 +13,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace viterbi::engine::HWY_NAMESPACE {
 
+// An observation is one symbol's index. `log_weights` is states × symbols.
 class Categorical : public Emitter {
  public:
   Categorical(int states, int symbols, std::span<const double> log_weights)
@@ -54,6 +56,16 @@ class Categorical : public Emitter {
       double* to = block.scores + step / kGroup * count * kGroup + step % kGroup;
       for (int state = 0; state < count; ++state) to[state * kGroup] = from[state];
     }
+  }
+
+  Drawer DrawerOf(int state) const override {
+    std::vector<double> sums(symbols_);
+    for (int64_t symbol = 0; symbol < symbols_; ++symbol) sums[symbol] = ScoresOf(symbol)[state];
+    ToRunningSums(sums);
+    return [sums = std::move(sums)](Random& random, double* values) {
+      const std::optional<size_t> symbol = random.Pick(sums);
+      values[0] = symbol ? static_cast<double>(*symbol) : NAN;
+    };
   }
 
  private:
@@ -100,23 +112,32 @@ class Categorical : public Emitter {
   AlignedDoubles by_state_;
 };
 
-std::unique_ptr<const Emitter> MakeCategorical(int states, int symbols,
-                                               std::span<const double> log_weights) {
-  return std::make_unique<Categorical>(states, symbols, log_weights);
+std::unique_ptr<const Emitter> MakeCategorical(const Parameters& given) {
+  const std::span<const double> log_weights =
+      given[given["probabilities"].empty() ? "log_weights" : "probabilities"];
+  return std::make_unique<Categorical>(given.rows, log_weights.size() / given.rows, log_weights);
 }
 
 }  // namespace viterbi::engine::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace viterbi::engine {
+namespace viterbi::engine::families {
 
 HWY_EXPORT(MakeCategorical);
 
-std::unique_ptr<const Emitter> MakeCategorical(int states, int symbols,
-                                               std::span<const double> log_weights) {
-  return HWY_DYNAMIC_DISPATCH(MakeCategorical)(states, symbols, log_weights);
+Family categorical() {
+  return {
+      .rules = {{"probabilities", "PV", ParameterRange::kNotNegative,
+                 "each row holds one state's chances of every symbol", /*or_next=*/true,
+                 /*as_logs=*/true},
+                {.field = "log_weights",
+                 .axes = "PV",
+                 .range = ParameterRange::kLogWeight,
+                 .as_logs = true}},
+      .make = [](const Parameters& given) { return HWY_DYNAMIC_DISPATCH(MakeCategorical)(given); },
+      .column_kind = ColumnKind::kSymbol};
 }
 
-}  // namespace viterbi::engine
+}  // namespace viterbi::engine::families
 #endif

@@ -1,5 +1,3 @@
-#include "server/engine/emissions/families/exponential.h"
-
 #include <cmath>
 
 #undef HWY_TARGET_INCLUDE
@@ -14,12 +12,13 @@ namespace viterbi::engine::HWY_NAMESPACE {
 // The sum over columns of log rate - rate x.
 class Exponential : public FormulaEmitter<Exponential> {
  public:
-  Exponential(int states, int columns, std::span<const double> rates)
-      : FormulaEmitter(states, columns, {0, kLargestObservation, false, "a number from 0 to 1e100"},
-                       2 * columns) {
-    const double* rate = rates.data();
-    for (int state = 0; state < states; ++state) {
-      for (int column = 0; column < columns; ++column, ++rate) {
+  explicit Exponential(const Parameters& given)
+      : FormulaEmitter(given.rows, given.columns,
+                       {0, kLargestObservation, false, "a number from 0 to 1e100"},
+                       2 * given.columns) {
+    const double* rate = given["rates"].data();
+    for (int state = 0; state < states(); ++state) {
+      for (int column = 0; column < columns(); ++column, ++rate) {
         parameter(state, 2 * column) = *rate;
         parameter(state, 2 * column + 1) = std::log(*rate);
       }
@@ -27,6 +26,12 @@ class Exponential : public FormulaEmitter<Exponential> {
   }
 
   bool EveryStateCanEmit(const double* /*values*/) const override { return true; }
+
+  void Draw(std::span<const double> own, Random& random, double* values) const {
+    for (int column = 0; column < columns(); ++column) {
+      values[column] = random.Gamma(1) / own[2 * column];
+    }
+  }
 
   template <class In>
   HWY_INLINE Vec Score(const In& in) const {
@@ -40,23 +45,23 @@ class Exponential : public FormulaEmitter<Exponential> {
   }
 };
 
-std::unique_ptr<const Emitter> MakeExponential(int states, int columns,
-                                               std::span<const double> rates) {
-  return std::make_unique<Exponential>(states, columns, rates);
+std::unique_ptr<const Emitter> MakeExponential(const Parameters& given) {
+  return std::make_unique<Exponential>(given);
 }
 
 }  // namespace viterbi::engine::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace viterbi::engine {
+namespace viterbi::engine::families {
 
 HWY_EXPORT(MakeExponential);
 
-std::unique_ptr<const Emitter> MakeExponential(int states, int columns,
-                                               std::span<const double> rates) {
-  return HWY_DYNAMIC_DISPATCH(MakeExponential)(states, columns, rates);
+Family exponential() {
+  return {
+      .rules = {{"rates", "PD", ParameterRange::kPositive}},
+      .make = [](const Parameters& given) { return HWY_DYNAMIC_DISPATCH(MakeExponential)(given); }};
 }
 
-}  // namespace viterbi::engine
+}  // namespace viterbi::engine::families
 #endif

@@ -1,5 +1,3 @@
-#include "server/engine/emissions/families/gamma.h"
-
 #include <algorithm>
 #include <cmath>
 #include <vector>
@@ -24,14 +22,13 @@ constexpr Domain kWithoutZero{
 // large shape that is computed as a log(b x / a) - (b x - a) - log x + a constant.
 class Gamma : public FormulaEmitter<Gamma> {
  public:
-  Gamma(int states, int columns, std::span<const double> shapes, std::span<const double> rates)
-      : FormulaEmitter(
-            states, columns,
-            *std::min_element(shapes.begin(), shapes.end()) < 1 ? kWithoutZero : kWithZero,
-            3 * columns, /*derived=*/columns),
-        refuses_zero_(columns) {
+  explicit Gamma(const Parameters& given)
+      : FormulaEmitter(given.rows, given.columns, kWithZero, 3 * given.columns,
+                       /*derived=*/given.columns) {
+    const std::span<const double> shapes = given["shapes"], rates = given["rates"];
+    std::vector<Domain> domains(columns(), kWithZero);
     for (size_t i = 0; i < shapes.size(); ++i) {
-      const int state = i / columns, column = i % columns;
+      const int state = i / columns(), column = i % columns();
       const double shape = shapes[i];
       // a log a - a - log Γ(a)
       double constant = StirlingRemainder(shape) + std::log(shape);
@@ -39,12 +36,9 @@ class Gamma : public FormulaEmitter<Gamma> {
       parameter(state, 3 * column) = shape;
       parameter(state, 3 * column + 1) = rates[i];
       parameter(state, 3 * column + 2) = constant;
-      if (shape < 1) refuses_zero_[column] = true;
+      if (shape < 1) domains[column] = kWithoutZero;
     }
-  }
-
-  const Domain& column_domain(int column) const override {
-    return refuses_zero_[column] ? kWithoutZero : kWithZero;
+    set_domains(std::move(domains));
   }
 
   bool EveryStateCanEmit(const double* values) const override {
@@ -53,6 +47,12 @@ class Gamma : public FormulaEmitter<Gamma> {
 
   void Derive(Strided<const double> values, Strided<double> derived) const {
     for (int column = 0; column < columns(); ++column) derived[column] = std::log(values[column]);
+  }
+
+  void Draw(std::span<const double> own, Random& random, double* values) const {
+    for (int column = 0; column < columns(); ++column) {
+      values[column] = random.Gamma(own[3 * column]) / own[3 * column + 1];
+    }
   }
 
   template <class In>
@@ -71,28 +71,25 @@ class Gamma : public FormulaEmitter<Gamma> {
     }
     return sum;
   }
-
- private:
-  std::vector<bool> refuses_zero_;
 };
 
-std::unique_ptr<const Emitter> MakeGamma(int states, int columns, std::span<const double> shapes,
-                                         std::span<const double> rates) {
-  return std::make_unique<Gamma>(states, columns, shapes, rates);
+std::unique_ptr<const Emitter> MakeGamma(const Parameters& given) {
+  return std::make_unique<Gamma>(given);
 }
 
 }  // namespace viterbi::engine::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace viterbi::engine {
+namespace viterbi::engine::families {
 
 HWY_EXPORT(MakeGamma);
 
-std::unique_ptr<const Emitter> MakeGamma(int states, int columns, std::span<const double> shapes,
-                                         std::span<const double> rates) {
-  return HWY_DYNAMIC_DISPATCH(MakeGamma)(states, columns, shapes, rates);
+Family gamma() {
+  return {.rules = {{"shapes", "PD", ParameterRange::kPositive},
+                    {"rates", "PD", ParameterRange::kPositive}},
+          .make = [](const Parameters& given) { return HWY_DYNAMIC_DISPATCH(MakeGamma)(given); }};
 }
 
-}  // namespace viterbi::engine
+}  // namespace viterbi::engine::families
 #endif

@@ -1,5 +1,3 @@
-#include "server/engine/emissions/families/multinomial.h"
-
 #include <cmath>
 
 #include "server/engine/emissions/counts.h"
@@ -17,18 +15,20 @@ namespace viterbi::engine::HWY_NAMESPACE {
 // computed as the sum of x log(n p / x) + StirlingRemainder(x), less StirlingRemainder(n).
 class Multinomial : public FormulaEmitter<Multinomial> {
  public:
-  Multinomial(int states, int columns, std::span<const double> probabilities)
-      : FormulaEmitter(states, columns, kCountDomain, 2 * columns, /*derived=*/2) {
-    const double* probability = probabilities.data();
-    for (int state = 0; state < states; ++state) {
-      for (int column = 0; column < columns; ++column, ++probability) {
+  explicit Multinomial(const Parameters& given)
+      : FormulaEmitter(given.rows, given.columns, kCountDomain, 2 * given.columns, /*derived=*/2) {
+    const double* probability = given["probabilities"].data();
+    for (int state = 0; state < states(); ++state) {
+      for (int column = 0; column < columns(); ++column, ++probability) {
         parameter(state, 2 * column) = *probability;
         parameter(state, 2 * column + 1) = std::log(*probability);
       }
     }
   }
 
-  bool misses_whole_steps() const override { return true; }
+  bool IsMissing(const double* values) const override {
+    return std::any_of(values, values + columns(), [](double value) { return std::isnan(value); });
+  }
 
   // n, and the terms that are the same in every state.
   void Derive(Strided<const double> values, Strided<double> derived) const {
@@ -44,6 +44,19 @@ class Multinomial : public FormulaEmitter<Multinomial> {
     }
     derived[0] = trials;
     derived[1] = sum;
+  }
+
+  // The model does not say how many trials there are.
+  void Draw(std::span<const double> own, Random& random, double* values) const {
+    constexpr int kTrials = 10;
+    std::vector<double> sums(columns());
+    for (int column = 0; column < columns(); ++column) sums[column] = own[2 * column + 1];
+    ToRunningSums(sums);
+    std::fill_n(values, columns(), 0);
+    for (int trial = 0; trial < kTrials; ++trial) {
+      const std::optional<size_t> outcome = random.Pick(sums);
+      values[outcome.value_or(0)] += outcome ? 1 : NAN;
+    }
   }
 
   template <class In>
@@ -70,23 +83,24 @@ class Multinomial : public FormulaEmitter<Multinomial> {
   }
 };
 
-std::unique_ptr<const Emitter> MakeMultinomial(int states, int columns,
-                                               std::span<const double> probabilities) {
-  return std::make_unique<Multinomial>(states, columns, probabilities);
+std::unique_ptr<const Emitter> MakeMultinomial(const Parameters& given) {
+  return std::make_unique<Multinomial>(given);
 }
 
 }  // namespace viterbi::engine::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace viterbi::engine {
+namespace viterbi::engine::families {
 
 HWY_EXPORT(MakeMultinomial);
 
-std::unique_ptr<const Emitter> MakeMultinomial(int states, int columns,
-                                               std::span<const double> probabilities) {
-  return HWY_DYNAMIC_DISPATCH(MakeMultinomial)(states, columns, probabilities);
+Family multinomial() {
+  return {
+      .rules = {{"probabilities", "PD", ParameterRange::kNotNegative,
+                 "each row holds one state's chances of every outcome"}},
+      .make = [](const Parameters& given) { return HWY_DYNAMIC_DISPATCH(MakeMultinomial)(given); }};
 }
 
-}  // namespace viterbi::engine
+}  // namespace viterbi::engine::families
 #endif

@@ -1,5 +1,3 @@
-#include "server/engine/emissions/families/poisson.h"
-
 #include <cmath>
 
 #include "server/engine/emissions/counts.h"
@@ -17,11 +15,11 @@ namespace viterbi::engine::HWY_NAMESPACE {
 // x log(rate / x) - (rate - x) + StirlingRemainder(x).
 class Poisson : public FormulaEmitter<Poisson> {
  public:
-  Poisson(int states, int columns, std::span<const double> rates)
-      : FormulaEmitter(states, columns, kCountDomain, 2 * columns, /*derived=*/1) {
-    const double* rate = rates.data();
-    for (int state = 0; state < states; ++state) {
-      for (int column = 0; column < columns; ++column, ++rate) {
+  explicit Poisson(const Parameters& given)
+      : FormulaEmitter(given.rows, given.columns, kCountDomain, 2 * given.columns, /*derived=*/1) {
+    const double* rate = given["rates"].data();
+    for (int state = 0; state < states(); ++state) {
+      for (int column = 0; column < columns(); ++column, ++rate) {
         parameter(state, 2 * column) = *rate;
         parameter(state, 2 * column + 1) = std::log(*rate);
       }
@@ -37,6 +35,12 @@ class Poisson : public FormulaEmitter<Poisson> {
       if (count >= kLargeCount) sum += StirlingRemainder(count);
     }
     derived[0] = sum;
+  }
+
+  void Draw(std::span<const double> own, Random& random, double* values) const {
+    for (int column = 0; column < columns(); ++column) {
+      values[column] = random.Poisson(own[2 * column]);
+    }
   }
 
   template <class In>
@@ -56,21 +60,22 @@ class Poisson : public FormulaEmitter<Poisson> {
   }
 };
 
-std::unique_ptr<const Emitter> MakePoisson(int states, int columns, std::span<const double> rates) {
-  return std::make_unique<Poisson>(states, columns, rates);
+std::unique_ptr<const Emitter> MakePoisson(const Parameters& given) {
+  return std::make_unique<Poisson>(given);
 }
 
 }  // namespace viterbi::engine::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace viterbi::engine {
+namespace viterbi::engine::families {
 
 HWY_EXPORT(MakePoisson);
 
-std::unique_ptr<const Emitter> MakePoisson(int states, int columns, std::span<const double> rates) {
-  return HWY_DYNAMIC_DISPATCH(MakePoisson)(states, columns, rates);
+Family poisson() {
+  return {.rules = {{"rates", "PD", ParameterRange::kNotNegative}},
+          .make = [](const Parameters& given) { return HWY_DYNAMIC_DISPATCH(MakePoisson)(given); }};
 }
 
-}  // namespace viterbi::engine
+}  // namespace viterbi::engine::families
 #endif

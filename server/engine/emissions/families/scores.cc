@@ -1,4 +1,5 @@
-#include "server/engine/emissions/families/scores.h"
+#include "server/engine/emissions/family.h"
+#include "server/engine/numeric/random.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "server/engine/emissions/families/scores.cc"
@@ -15,11 +16,11 @@ constexpr Domain kProbabilityDomain{0, std::numeric_limits<double>::max(), false
                                     "a finite probability or likelihood, not negative",
                                     /*may_be_missing=*/false};
 
+// An observation is the caller's own score for each state.
 class Scores : public Emitter {
  public:
-  Scores(int states, ScoreScale scale)
-      : Emitter(states, states, scale == ScoreScale::kLog ? kLogDomain : kProbabilityDomain),
-        scale_(scale) {}
+  Scores(int states, bool logs)
+      : Emitter(states, states, logs ? kLogDomain : kProbabilityDomain), logs_(logs) {}
 
   size_t bytes() const override { return sizeof(*this); }
   double step_nanos() const override { return 2 + 0.5 * states(); }
@@ -35,9 +36,19 @@ class Scores : public Emitter {
     Convert(block.values, block.count * states() * kGroup, block.scores);
   }
 
+  // There is no distribution to draw from, so this makes up scores that favour the state.
+  Drawer DrawerOf(int state) const override {
+    return [this, state](Random& random, double* values) {
+      for (int column = 0; column < columns(); ++column) {
+        const double weight = 0.01 + random.Uniform() + (column == state ? 1 : 0);
+        values[column] = logs_ ? std::log(weight) : weight;
+      }
+    };
+  }
+
  private:
   void Convert(const double* values, size_t count, double* scores) const {
-    if (scale_ == ScoreScale::kLog) {
+    if (logs_) {
       for (size_t i = 0; i < count; i += kLanes) {
         const Vec value = Read(values + i);
         Write(hn::IfThenElse(value > Splat(-kLogWeightLimit), ToGrid(value), Splat(kImpossible)),
@@ -48,24 +59,26 @@ class Scores : public Emitter {
     }
   }
 
-  ScoreScale scale_;
+  bool logs_;
 };
 
-std::unique_ptr<const Emitter> MakeScores(int states, ScoreScale scale) {
-  return std::make_unique<Scores>(states, scale);
+std::unique_ptr<const Emitter> MakeScores(const Parameters& given) {
+  return std::make_unique<Scores>(given.rows, given.choices.at("scale") == "LOG");
 }
 
 }  // namespace viterbi::engine::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace viterbi::engine {
+namespace viterbi::engine::families {
 
 HWY_EXPORT(MakeScores);
 
-std::unique_ptr<const Emitter> MakeScores(int states, ScoreScale scale) {
-  return HWY_DYNAMIC_DISPATCH(MakeScores)(states, scale);
+Family scores() {
+  return {.rules = {},
+          .make = [](const Parameters& given) { return HWY_DYNAMIC_DISPATCH(MakeScores)(given); },
+          .column_kind = ColumnKind::kScore};
 }
 
-}  // namespace viterbi::engine
+}  // namespace viterbi::engine::families
 #endif

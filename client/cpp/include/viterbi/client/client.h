@@ -52,6 +52,10 @@ class Client {
   // Does not block; failures come from Send and Receive. The stream may outlive the client.
   Stream OpenStream(v1::StreamConfig config, const CallOptions& call = {}) const;
 
+  // Draws states and observations from a model, on the server.
+  absl::StatusOr<v1::SampleResponse> Sample(const v1::SampleRequest& request,
+                                            const CallOptions& call = {}) const;
+
   absl::StatusOr<v1::GetLimitsResponse> GetLimits(const CallOptions& call = {}) const;
   // OK if the server is serving, UNAVAILABLE if it is draining or absent. Never retried.
   absl::Status CheckHealth(const CallOptions& call = {}) const;
