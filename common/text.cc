@@ -9,6 +9,8 @@
 #include <cstdlib>
 #include <memory>
 
+#include "absl/strings/str_replace.h"
+
 namespace viterbi {
 namespace {
 
@@ -70,9 +72,22 @@ struct JsonSink {
   using Ch = char;
   void Put(char c) { json += c; }
   void Flush() {}
+  // The ASCII encoding looks for this beside the stream.
+  friend void PutUnsafe(JsonSink& sink, char c) { sink.Put(c); }
 
   std::string json;
 };
+
+template <typename Encoding>
+std::string ToJson(std::string_view text) {
+  std::string valid;
+  ForEachCodePoint(text, [&](int32_t code, std::string_view bytes) {
+    valid += code == kStrayByte ? kReplacement : bytes;
+  });
+  JsonSink sink;
+  rapidjson::Writer<JsonSink, rapidjson::UTF8<>, Encoding>(sink).String(valid.data(), valid.size());
+  return std::move(sink.json);
+}
 
 }  // namespace
 
@@ -97,14 +112,10 @@ std::string QuotedList(std::span<const std::string> texts) {
   return list;
 }
 
-std::string JsonString(std::string_view text) {
-  std::string valid;
-  ForEachCodePoint(text, [&](int32_t code, std::string_view bytes) {
-    valid += code == kStrayByte ? kReplacement : bytes;
-  });
-  JsonSink sink;
-  rapidjson::Writer<JsonSink>(sink).String(valid.data(), valid.size());
-  return std::move(sink.json);
+std::string JsonString(std::string_view text) { return ToJson<rapidjson::UTF8<>>(text); }
+
+std::string AsciiJsonString(std::string_view text) {
+  return absl::StrReplaceAll(ToJson<rapidjson::ASCII<>>(text), {{"\x7f", "\\u007F"}});
 }
 
 int CodePointSize(std::string_view text) {

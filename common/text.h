@@ -26,6 +26,8 @@ std::string EscapeMessage(std::string_view text);
 std::string EscapeControls(std::string_view text);
 // A JSON string, with its quotes.
 std::string JsonString(std::string_view text);
+// The same in printable ASCII, for a log.
+std::string AsciiJsonString(std::string_view text);
 
 // The bytes of the code point that starts `text`, or 0 if that is not UTF-8.
 int CodePointSize(std::string_view text);

@@ -1,11 +1,13 @@
 #include "client/cli/load/report.h"
 
 #include <fmt/format.h>
+#include <rapidjson/ostreamwrapper.h>
+#include <rapidjson/writer.h>
 
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <nlohmann/json.hpp>
+#include <sstream>
 #include <utility>
 
 #include "common/text.h"
@@ -13,7 +15,7 @@
 namespace viterbi::cli::load {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using JsonWriter = rapidjson::Writer<rapidjson::OStreamWrapper>;
 
 constexpr std::array<std::pair<const char*, double>, 4> kQuantiles = {
     {{"p50", 0.5}, {"p90", 0.9}, {"p99", 0.99}, {"p999", 0.999}}};
@@ -58,39 +60,59 @@ std::string SweepTable(const Report& report, const Saturation& saturation) {
   return text + "\n";
 }
 
-Json LatencyJson(const Histogram& latency) {
-  Json json;
-  for (const auto& [name, fraction] : kQuantiles) json[name] = latency.QuantileMs(fraction);
-  json["max"] = latency.MaxMs();
-  json["mean"] = latency.MeanMs();
-  // With no requests there is no latency, and 0 would pass any bound.
-  if (latency.count() == 0) std::fill(json.begin(), json.end(), nullptr);
-  return json;
+void WriteCount(const char* key, int64_t count, JsonWriter& json) {
+  json.Key(key);
+  json.Int64(count);
 }
 
-Json RunJson(const Measurement& run) {
-  Json codes = Json::object();
+// JSON has no NaN, so that is written as null.
+void WriteNumber(const char* key, double number, JsonWriter& json) {
+  json.Key(key);
+  std::isfinite(number) ? json.Double(number) : json.Null();
+}
+
+void WriteLatency(const char* key, const Histogram& latency, JsonWriter& json) {
+  // With no requests there is no latency, and 0 would pass any bound.
+  const auto write = [&](const char* name, double ms) {
+    WriteNumber(name, latency.count() > 0 ? ms : NAN, json);
+  };
+  json.Key(key);
+  json.StartObject();
+  for (const auto& [name, fraction] : kQuantiles) write(name, latency.QuantileMs(fraction));
+  write("max", latency.MaxMs());
+  write("mean", latency.MeanMs());
+  json.EndObject();
+}
+
+// Into the object that is open.
+void WriteRun(const Measurement& run, JsonWriter& json) {
+  WriteCount("concurrency", run.level.concurrency, json);
+  WriteNumber("rate", run.level.rate.value_or(NAN), json);
+  WriteNumber("seconds", run.seconds, json);
+  WriteCount("requests", run.requests(), json);
+  WriteCount("errors", run.errors(), json);
+  json.Key("errors_by_code");
+  json.StartObject();
   for (const auto& [code, failures] : run.failures) {
-    codes[absl::StatusCodeToString(code)] = failures.count;
+    WriteCount(absl::StatusCodeToString(code).c_str(), failures.count, json);
   }
-  Json bins = Json::array();
+  json.EndObject();
+  WriteCount("wrong_answers", run.wrong_answers, json);
+  WriteCount("warmup_errors", run.warmup_errors, json);
+  WriteCount("unsent", run.unsent, json);
+  WriteNumber("requests_per_second", run.RequestsPerSecond(), json);
+  WriteNumber("steps_per_second", run.StepsPerSecond(), json);
+  WriteLatency("latency_ms", run.latency, json);
+  WriteLatency("error_latency_ms", run.error_latency, json);
+  json.Key("histogram");
+  json.StartArray();
   for (const Histogram::Bin& bin : run.latency.Bins()) {
-    bins.push_back({{"below_ms", bin.below_ms}, {"count", bin.count}});
+    json.StartObject();
+    WriteNumber("below_ms", bin.below_ms, json);
+    WriteCount("count", bin.count, json);
+    json.EndObject();
   }
-  return {{"concurrency", run.level.concurrency},
-          {"rate", run.level.rate ? Json(*run.level.rate) : Json()},
-          {"seconds", run.seconds},
-          {"requests", run.requests()},
-          {"errors", run.errors()},
-          {"errors_by_code", codes},
-          {"wrong_answers", run.wrong_answers},
-          {"warmup_errors", run.warmup_errors},
-          {"unsent", run.unsent},
-          {"requests_per_second", run.RequestsPerSecond()},
-          {"steps_per_second", run.StepsPerSecond()},
-          {"latency_ms", LatencyJson(run.latency)},
-          {"error_latency_ms", LatencyJson(run.error_latency)},
-          {"histogram", bins}};
+  json.EndArray();
 }
 
 }  // namespace
@@ -150,15 +172,30 @@ std::string TextReport(const Report& report) {
 }
 
 std::string JsonReport(const Report& report) {
-  Json json = {{"model", report.model.name()},
-               {"version", report.model.version()},
-               {"rpc", MethodName(report.rpc)}};
-  json.update(RunJson(report.headline()));
+  std::ostringstream text;
+  rapidjson::OStreamWrapper stream(text);
+  JsonWriter json(stream);
+  json.StartObject();
+  json.Key("model");
+  json.String(report.model.name().c_str());
+  WriteCount("version", report.model.version(), json);
+  json.Key("rpc");
+  json.String(MethodName(report.rpc));
+  WriteRun(report.headline(), json);
   if (report.saturation) {
-    json["saturated"] = report.saturation->found;
-    for (const Measurement& run : report.runs) json["sweep"].push_back(RunJson(run));
+    json.Key("saturated");
+    json.Bool(report.saturation->found);
+    json.Key("sweep");
+    json.StartArray();
+    for (const Measurement& run : report.runs) {
+      json.StartObject();
+      WriteRun(run, json);
+      json.EndObject();
+    }
+    json.EndArray();
   }
-  return json.dump() + "\n";
+  json.EndObject();
+  return text.str() + "\n";
 }
 
 }  // namespace viterbi::cli::load

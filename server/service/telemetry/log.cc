@@ -5,7 +5,7 @@
 #include <mutex>
 #include <string>
 
-#include "nlohmann/json.hpp"
+#include "common/text.h"
 #include "spdlog/async.h"
 #include "spdlog/sinks/stdout_sinks.h"
 
@@ -35,12 +35,6 @@ spdlog::level::level_enum ToSpdlog(LogLevel level) {
   return kLevels[static_cast<int>(level)];
 }
 
-// As a JSON string, which serves the text format too.
-std::string Quote(std::string_view text) {
-  return nlohmann::json(text).dump(-1, ' ', /*ensure_ascii=*/true,
-                                   nlohmann::json::error_handler_t::replace);
-}
-
 }  // namespace
 
 void StartLogging(LogFormat format, LogLevel level) {
@@ -68,12 +62,13 @@ bool ShouldLog(LogLevel level) { return State().logger->should_log(ToSpdlog(leve
 void Log(LogLevel level, std::string_view message, std::initializer_list<LogField> fields) {
   if (!ShouldLog(level)) return;
   const bool json = State().format == LogFormat::kJson;
-  const std::string quoted = Quote(message);
+  // JSON's escapes serve the text format too.
+  const std::string quoted = AsciiJsonString(message);
   std::string line = json ? "\"message\":" + quoted : quoted.substr(1, quoted.size() - 2);
   for (const auto& [name, value] : fields) {
     if (value.empty()) continue;
-    line += json ? "," + Quote(name) + ":" : std::string(" ") + name + "=";
-    line += Quote(value);
+    line += json ? "," + AsciiJsonString(name) + ":" : std::string(" ") + name + "=";
+    line += AsciiJsonString(value);
   }
   State().logger->log(ToSpdlog(level), spdlog::string_view_t(line));
 }
