@@ -6,8 +6,8 @@ viterbi_library(viterbi_engine
 target_compile_definitions(
   viterbi_engine
   PUBLIC "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
-# Its conversion loops are left to the compiler's vectoriser.
-set_source_files_properties(input/to_doubles.cc PROPERTIES COMPILE_OPTIONS -O3)
+# Their plain loops are left to the compiler's vectoriser.
+set_source_files_properties(emissions/composed.cc input/to_doubles.cc PROPERTIES COMPILE_OPTIONS -O3)
 # A new emission family needs only its file.
 file(GLOB families CONFIGURE_DEPENDS emissions/families/*.cc)
 list(TRANSFORM families REPLACE ".*/(.*)\\.cc$" "FAMILY(\\1)")

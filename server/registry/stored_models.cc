@@ -72,9 +72,9 @@ absl::StatusOr<ModelHandle> StoredModels::ReadAndCompile(const StoredVersion& ve
 absl::StatusOr<v1::Model> StoredModels::Read(const StoredVersion& version, Reservation& memory) {
   // The content and its message, in which a name of two bytes becomes a string and a pointer.
   const v1::ModelInfo& info = version.info;
-  const size_t most_names =
-      std::min<size_t>(size_t{2} * info.state_count() + info.symbol_count() + info.column_count(),
-                       version.bytes / 2);
+  size_t most_names = size_t{2} * info.state_count() + info.symbol_count() + info.column_count();
+  // The symbols of parts are not in the count.
+  if (most_names > version.bytes / 2 || info.emission() == "parts") most_names = version.bytes / 2;
   const size_t held = memory.bytes();
   VITERBI_RETURN_IF_ERROR(memory.Grow(2 * version.bytes + most_names * 2 * sizeof(std::string)));
   VITERBI_ASSIGN_OR_RETURN(const auto content, store_->Read(version));

@@ -5,6 +5,8 @@
 #include <set>
 
 #include "server/convert/model/digest.h"
+#include "server/convert/model/fields.h"
+#include "server/engine/emissions/family.h"
 #include "tests/convert/helpers.h"
 
 namespace viterbi::convert {
@@ -274,6 +276,45 @@ TEST(Digest, IgnoresHowArraysWereWritten) {
   packed.mutable_gaussian()->mutable_means()->set_type(v1::ELEMENT_TYPE_UINT8);
   packed.mutable_gaussian()->mutable_means()->set_packed(std::string("\0\3", 2));
   EXPECT_EQ(DigestOf(packed), DigestOf(Parsed(File({}))));
+}
+
+void ExpectWalkable(const google::protobuf::Descriptor& type) {
+  for (int i = 0; i < type.field_count(); ++i) {
+    const std::optional<FieldKind> kind = FindKind(*type.field(i));
+    EXPECT_TRUE(kind) << "teach the walkers " << type.field(i)->full_name();
+    if (kind == FieldKind::kGroup || kind == FieldKind::kGroups) {
+      ExpectWalkable(*type.field(i)->message_type());
+    }
+  }
+}
+
+TEST(ModelFields, AreAllOfKindsThatTheWalkersKnow) {
+  ExpectWalkable(*v1::Model::descriptor());
+  EXPECT_FALSE(FindKind(*v1::ModelInfo::descriptor()->FindFieldByName("version")));
+}
+
+TEST(ModelFields, OfferEachFamilyInAModelAndInAPart) {
+  for (const auto* holder : {v1::Model::descriptor(), v1::Part::descriptor()}) {
+    EXPECT_EQ(holder->FindOneofByName("emission")->field_count(), engine::Families().size());
+    for (const auto& [name, family] : engine::Families()) {
+      const Field* field = holder->FindFieldByName(name);
+      ASSERT_NE(field, nullptr) << name;
+      for (const engine::ParameterRule& rule : family.rules) {
+        EXPECT_NE(field->message_type()->FindFieldByName(rule.field), nullptr) << rule.field;
+      }
+    }
+  }
+}
+
+TEST(ModelFields, ThatAreNewHaveTheirShapesInTheDigest) {
+  const auto digest = [](const std::string& emits, const std::string& rates) {
+    Reservation memory;
+    const std::string file = File({{"emits", emits}, {"poisson", "{\"rates\": " + rates + "}"}});
+    return DigestOf(ParseModelFile(file, memory).value());
+  };
+  EXPECT_NE(digest("[0, 0]", "[[1, 2]]"), digest("[0, 0]", "[1, 2]"));
+  EXPECT_EQ(digest("[0, 1]", "[[1], [2]]"), digest("[0, 1]", "[1, 2]"));
+  EXPECT_EQ(digest("", "[[1, 2]]"), digest("", "[1, 2]"));
 }
 
 }  // namespace

@@ -86,7 +86,9 @@ def test_callers_cannot_multiply_labels(start_server):
 @pytest.mark.parametrize("log_format", ["text", "json"])
 def test_a_callers_text_cannot_forge_a_log_line(start_server, log_format):
     server = with_sticky(start_server("--log-format", log_format))
-    forged = '"}\n2030-01-01T00:00:00.000Z error forged\r\x1b[2J\u2028\u0085\x7f\U0001f600{"level":"%l{}'
+    forged = (
+        '"}\n2030-01-01T00:00:00.000Z error forged\r\x1b[2J\u2028\u0085\x7f\U0001f600{"level":"%l{}'
+    )
     failure(server.stubs.Decode, proto.DecodeRequest(model=forged))
     failure(raw.register, server.stubs, "name", {**STICKY, forged: 1})
     assert server.stop() == 0

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstring>
 #include <functional>
@@ -8,7 +9,9 @@
 #include <random>
 
 #include "server/base/status.h"
+#include "server/engine/emissions/composed.h"
 #include "server/engine/emissions/covariance.h"
+#include "server/engine/input/to_doubles.h"
 #include "tests/engine/every_target.h"
 #include "tests/engine/families.h"
 #include "tests/engine/problem.h"
@@ -217,6 +220,62 @@ TEST_P(EverySimdTarget, FullCovariancesWithAnyShareOfColumnsMissing) {
   ExpectDensity(*emitter, values, [&](int state, const double* x) {
     return NormalDensity(x, &means[state * kColumns], &matrices[state * kCells], kColumns);
   });
+}
+
+// Columns: a count, a positive number, a count and a symbol.
+std::unique_ptr<const Emitter> MixedColumns(int rows, const Numbers& rates,
+                                            const Numbers& weights) {
+  std::vector<EmitterPart> parts;
+  parts.push_back({MakePoisson(rows, 2, rates), {2, 0}});
+  parts.push_back({MakeCategorical(rows, 2, weights), {3}});
+  parts.push_back({MakeExponential(rows, 1, rates), {1}});
+  return MakeProduct(std::move(parts));
+}
+
+TEST_P(EverySimdTarget, TiedRowsOfPartsAddUpTheirDensities) {
+  for (const int rows : {1, 3, 20}) {
+    const Numbers rates = Uniform(rows * 2, 0.5, 4, 1), weights = Uniform(rows * 2, -3, 0, 2);
+    std::vector<int32_t> row_of_state(kStates);
+    for (int state = 0; state < kStates; ++state) row_of_state[state] = state * 7 % rows;
+    Numbers values = Rounded(Uniform(kSteps * 4, 0, 1, 3));
+    for (int step = 0; step < kSteps; ++step)
+      values[step * 4] += step, values[step * 4 + 1] += 0.25;
+    const auto count = [](Real x, Real rate) {
+      return x * std::log(rate) - rate - std::lgamma(x + 1);
+    };
+    const auto on_grid = [](Real term) { return std::isnan(term) ? 0 : OnGrid(term); };
+    const auto observed = [](Real term) { return std::isnan(term) ? 0 : term; };
+    ExpectDensity(*MakeTied(MixedColumns(rows, rates, weights), row_of_state), values,
+                  [&](int state, const double* x) {
+                    const int row = row_of_state[state];
+                    return on_grid(observed(count(x[2], rates[2 * row])) +
+                                   observed(count(x[0], rates[2 * row + 1]))) +
+                           on_grid(std::log(Real{rates[row]}) - rates[row] * x[1]) +
+                           on_grid(std::isnan(x[3]) ? 0 : weights[2 * row + x[3]]);
+                  });
+  }
+}
+
+TEST_P(EverySimdTarget, OrdinaryDataOfMixedColumnsKeepTheLanes) {
+  const auto emitter = MixedColumns(1, {1, 1}, {0, 0});
+  Numbers ordinary;
+  for (int step = 0; step < kSteps; ++step) ordinary.insert(ordinary.end(), {7, 2.5, NAN, 1});
+  const auto any_outside = [&](Numbers values) {
+    Numbers lanes(values.size() + kGroup);
+    const Screening across =
+        LoadLanes({.data = values.data(), .steps = 2, .columns = 4}, {0, 2, 4, 6, 8, 10, 12, 14}, 4,
+                  emitter->domains(), lanes.data());
+    const Screening along = Screen(values.data(), values.size(), emitter->domains());
+    EXPECT_TRUE(across.any_missing && along.any_missing);
+    EXPECT_EQ(across.any_outside, along.any_outside);
+    return across.any_outside;
+  };
+  EXPECT_FALSE(any_outside(ordinary));
+  for (size_t i = 0; i < ordinary.size(); ++i) {
+    Numbers values = ordinary;
+    values[i] = std::array{2.5, -1.0, 0.5, 2.0}[i % 4];
+    EXPECT_TRUE(any_outside(values)) << i;
+  }
 }
 
 std::shared_ptr<const Model> WithEmitter(std::unique_ptr<const Emitter> emitter) {

@@ -87,7 +87,7 @@ _FAMILIES = {
 
 
 def family_of(model: Model) -> str:
-    (family,) = _FAMILIES.keys() & model.keys()
+    (family,) = {*_FAMILIES, "parts"} & model.keys()
     return family
 
 
@@ -96,13 +96,26 @@ def as_table(observations: Any) -> np.ndarray:
     return x[:, np.newaxis] if x.ndim == 1 else x
 
 
+def parts_of(model: Model) -> list[tuple[Model, list[int]]]:
+    """Each of a model's `parts`, with its columns."""
+    features = list(model["features"])
+    return [(part, [features.index(name) for name in part["features"]]) for part in model["parts"]]
+
+
 def missing_steps(model: Model, observations: Any) -> np.ndarray:
-    gaps = np.isnan(as_table(observations))
-    return gaps.any(1) if "multinomial" in model else gaps.all(1)
+    x = as_table(observations)
+    if "parts" in model:
+        return np.all([missing_steps(part, x[:, own]) for part, own in parts_of(model)], 0)
+    return np.isnan(x).any(1) if "multinomial" in model else np.isnan(x).all(1)
 
 
 def emission_scores(model: Model, observations: Any) -> np.ndarray:
     """T×K, for one or more steps."""
-    family = family_of(model)
-    scores = _FAMILIES[family](model[family], as_table(observations))
-    return np.where(missing_steps(model, observations)[:, np.newaxis], 0, scores)
+    family, x = family_of(model), as_table(observations)
+    if family == "parts":
+        rows = sum(emission_scores(part, x[:, own]) for part, own in parts_of(model))
+    else:
+        rows = _FAMILIES[family](model[family], x)
+    return np.where(missing_steps(model, x)[:, np.newaxis], 0, rows)[
+        :, model.get("emits", slice(None))
+    ]

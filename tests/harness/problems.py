@@ -111,7 +111,7 @@ def _disturb_scores(draws: Draws, scale: str, x: np.ndarray, path: np.ndarray) -
 
 def _disturb(draws: Draws, family: str, x: np.ndarray) -> np.ndarray:
     rng, one, steps = draws.rng, draws.one, len(x)
-    if family not in ("categorical", "bernoulli"):
+    if family not in ("categorical", "bernoulli", "parts"):
         # 5,000 is past the counts' change of formula, and puts most states over 2^20 behind.
         outlier = draws.pick("outlier", (0, 0, 0, 0, 300, 5000))
         x[one.randrange(steps), one.randrange(x.shape[1])] += outlier
@@ -142,7 +142,7 @@ def _constraints(draws: Draws, states: int, path: np.ndarray) -> Constraints:
     return constraints
 
 
-def _random_model(draws: Draws, kind: str) -> tuple[dict[str, Any], list[int]]:
+def _random_model(draws: Draws, kind: str, may_compose: bool) -> tuple[dict[str, Any], list[int]]:
     """And the lengths of its sequences."""
     if kind in ("categorical", "tied_symbols"):
         width, columns = draws.pick(RARE + "symbols", sizes.SYMBOLS), 1
@@ -158,7 +158,10 @@ def _random_model(draws: Draws, kind: str) -> tuple[dict[str, Any], list[int]]:
     if size.rare.startswith("evicted"):
         shape = draws.one.choice(random_models.NEVER_MERGING_SHAPES)
     chain = random_models.random_chain(draws, shape, size.states, kind in random_models.TIED_KINDS)
-    return chain | random_models.random_emission(draws, kind, size.states, width), size.lengths
+    emission = (
+        random_models.random_composed_emission if may_compose else random_models.random_emission
+    )
+    return chain | emission(draws, kind, size.states, width), size.lengths
 
 
 def _give_transitions(draws: Draws, problems: list[Problem], paths: list[np.ndarray]) -> None:
@@ -182,10 +185,10 @@ def _give_transitions(draws: Draws, problems: list[Problem], paths: list[np.ndar
 def random_problems(
     draws: Draws, kind: str | None = None, lengths: Sequence[int] | None = None
 ) -> list[Problem]:
-    """Several sequences for one model. Without a `kind`, it may have `given_transitions`."""
-    may_give = kind is None
+    """Several sequences for one model. Without a `kind`, it may also be composed or given moves."""
+    any_kind = kind is None
     kind = kind or draws.deal("emission", random_models.KINDS)
-    model, usual_lengths = _random_model(draws, kind)
+    model, usual_lengths = _random_model(draws, kind, may_compose=any_kind)
     family, chain = family_of(model), Chain(model)
     paths = sampling.sample_paths(draws.rng, chain, lengths or usual_lengths)
     ends = np.cumsum([len(path) for path in paths])
@@ -200,7 +203,9 @@ def random_problems(
     *sequences, spare = np.split(drawn, ends)
     for x, path in zip(sequences, paths, strict=True):
         if len(x) and family == "scores":
-            x = _disturb_scores(draws, model[family]["scale"], x, path)
+            x = _disturb_scores(
+                draws, model[family]["scale"], x, model["emits"][path] if "emits" in model else path
+            )
         elif len(x):
             x = _disturb(draws, family, x)
         constraints = _constraints(draws, len(chain.initial), path) if len(x) else {}
@@ -210,7 +215,7 @@ def random_problems(
         problem.chain, problem.emitted = chain, own
     # Such problems are solved one by one, which is slow.
     is_small = ends[-1] * (len(chain.initial) ** 2 + 100) < 600_000
-    if may_give and is_small and draws.chance("given_transitions", 0.25):
+    if any_kind and is_small and draws.chance("given_transitions", 0.25):
         _give_transitions(draws, problems, paths)
     return problems
 

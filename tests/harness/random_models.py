@@ -101,3 +101,28 @@ def random_emission(draws: Draws, kind: str, states: int, width: int) -> dict[st
         name = "rates" if kind == "poisson" else "shapes"
         fields[name] = fields[name] + 4090
     return emission
+
+
+def _random_parts(draws: Draws, rows: int) -> dict[str, Any]:
+    """A model's `parts` and `features`, with each part's columns scattered among the others'."""
+    kinds = [kind for kind in sampling.EMISSION_KINDS if not kind.startswith("scores")]
+    parts, columns = [], 0
+    for kind in draws.one.choices(kinds, k=draws.pick("parts", (1, 2, 2, 3, 5))):
+        width = draws.one.randint(1, 3)
+        own = range(columns, columns := columns + (1 if kind == "categorical" else width))
+        parts.append({"features": own} | random_emission(draws, kind, rows, width))
+    features = [f"x{column}" for column in range(columns)]
+    shuffled = draws.one.sample(features, columns)
+    parts = [part | {"features": [shuffled[i] for i in part["features"]]} for part in parts]
+    return {"features": features, "parts": parts}
+
+
+def random_composed_emission(draws: Draws, kind: str, states: int, width: int) -> dict[str, Any]:
+    """Like random_emission, but states may share rows, and other families may stand in as parts."""
+    rows, fields = states, {}
+    if draws.chance("emits", 0.25):
+        fields["emits"] = draws.rng.integers(draws.one.randint(1, states + 9), size=states)
+        rows = fields["emits"].max() + 1
+    if kind not in TIED_KINDS and draws.chance("several families as parts", 0.25):
+        return fields | _random_parts(draws, rows)
+    return fields | random_emission(draws, kind, rows, width)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .densities import Model, family_of, log_weights
+from .densities import Model, as_table, family_of, log_weights, parts_of
 from .oracle import Chain
 
 # Each emission family, and each of its forms that has code of its own.
@@ -117,8 +117,15 @@ def sample_paths(rng: Rng, chain: Chain, lengths: Sequence[int]) -> list[np.ndar
 
 def sample_observations(rng: Rng, model: Model, path: np.ndarray) -> np.ndarray:
     family = family_of(model)
+    if "emits" in model:
+        path = model["emits"][path]
     fields, at = model[family], path
     match family:
+        case "parts":
+            x = np.empty((len(path), len(model["features"])))
+            for part, columns in parts_of(model):
+                x[:, columns] = as_table(sample_observations(rng, part, path))
+            return x
         case "categorical":
             return _draw(rng, log_weights(fields), path)
         case "gaussian" | "gaussian_mixture":
@@ -140,7 +147,9 @@ def sample_observations(rng: Rng, model: Model, path: np.ndarray) -> np.ndarray:
         case "multinomial":
             return rng.multinomial(rng.integers(1, 20, len(path)), fields["probabilities"][at])
     # What a classifier might say: noise, with the true state favoured.
-    scores = rng.normal(size=(len(path), len(model.get("initial", model.get("log_initial"))))) - 4
+    states = len(model.get("initial", model.get("log_initial")))
+    columns = model["emits"].max() + 1 if "emits" in model else states
+    scores = rng.normal(size=(len(path), columns)) - 4
     scores[np.arange(len(path)), path] += 3
     return scores if fields["scale"] == "LOG" else np.exp(scores)
 

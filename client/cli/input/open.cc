@@ -148,6 +148,9 @@ absl::Status InputFiles::Describe(const v1::ModelSchema& schema) {
     wanted_.names.insert(wanted_.names.end(), group.features().begin(), group.features().end());
     bits_ &= group.kind() == v1::ColumnGroup::KIND_BIT;
     if (group.kind() != v1::ColumnGroup::KIND_SYMBOL) continue;
+    if (schema.columns_size() > 1) {
+      return Refuse("the model's columns mix symbols and numbers, which no input format holds");
+    }
     NameTable tokens(group.symbols_size() + group.missing_symbols_size() +
                      options_.missing_values.size());
     for (const std::string& symbol : group.symbols()) tokens.Add(symbol);

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <map>
 #include <memory>
 
 #include "absl/strings/escaping.h"
@@ -39,8 +40,32 @@ class Hasher {
                                                                    EVP_MD_CTX_free};
 };
 
-// The shape is left out: in a model that compiles, the arrays' sizes imply it.
-void AddArray(const ArrayView& array, Hasher& hasher) {
+// Whether release 0.1.0 had every field that `message` gives.
+bool HasOnlyFirstFields(const Message& message) {
+  // Each message's highest field number then. Model's families, from 20 on, are in this list too.
+  static const auto* const last_field = new std::map<std::string, int>{
+      {"Model", 11},      {"Array", 4},  {"Edges", 4},           {"Categorical", 5},
+      {"Gaussian", 3},    {"Scores", 1}, {"GaussianMixture", 4}, {"Poisson", 1},
+      {"Exponential", 1}, {"Gamma", 2},  {"Bernoulli", 1},       {"Multinomial", 1}};
+  const auto last = last_field->find(std::string(message.GetDescriptor()->name()));
+  return last != last_field->end() &&
+         std::ranges::all_of(GivenFields(message), [&](const Field* field) {
+           const bool is_family = field->real_containing_oneof() != nullptr;
+           return (field->number() <= last->second || is_family) &&
+                  std::ranges::all_of(MessagesIn(message, *field), [](const Message* inner) {
+                    return HasOnlyFirstFields(*inner);
+                  });
+         });
+}
+
+void AddArray(const ArrayView& array, bool with_shape, Hasher& hasher) {
+  if (with_shape) {
+    std::vector<int64_t> axes = array.Axes();
+    // These may be left out.
+    while (!axes.empty() && axes.back() == 1) axes.pop_back();
+    hasher.AddInteger(std::ssize(axes));
+    for (const int64_t length : axes) hasher.AddInteger(length);
+  }
   hasher.AddInteger(array.size);
   std::array<double, 1024> buffer;
   for (int64_t first = 0; first < array.size; first += std::ssize(buffer)) {
@@ -53,16 +78,21 @@ void AddArray(const ArrayView& array, Hasher& hasher) {
 }
 
 // Callers pin digests and stores keep them, so this encoding must never change.
-void AddGroup(const Message& message, Hasher& hasher) {
+void AddGroup(const Message& message, bool with_shapes, Hasher& hasher) {
   const auto& reflection = *message.GetReflection();
   for (const Field* field : GivenFields(message)) {
     hasher.AddInteger(field->number());
     switch (KindOf(*field)) {
       case FieldKind::kArray:
-        AddArray(ViewOf(ArrayIn(message, *field), "").value(), hasher);
+        AddArray(ViewOf(ArrayIn(message, *field), "").value(), with_shapes, hasher);
         break;
       case FieldKind::kGroup:
-        AddGroup(GroupIn(message, *field), hasher);
+        AddGroup(GroupIn(message, *field), with_shapes, hasher);
+        break;
+      case FieldKind::kGroups:
+        hasher.AddInteger(reflection.FieldSize(message, field));
+        for (const Message* group : MessagesIn(message, *field))
+          AddGroup(*group, with_shapes, hasher);
         break;
       case FieldKind::kNames:
         hasher.AddInteger(reflection.FieldSize(message, field));
@@ -87,7 +117,9 @@ void AddGroup(const Message& message, Hasher& hasher) {
 
 std::string DigestOf(const v1::Model& model) {
   Hasher hasher;
-  AddGroup(model, hasher);
+  // With the first release's fields alone, the arrays' sizes imply their shapes, which that release
+  // therefore left out.
+  AddGroup(model, /*with_shapes=*/!HasOnlyFirstFields(model), hasher);
   return "sha256:" + absl::BytesToHexString(hasher.Finish());
 }
 

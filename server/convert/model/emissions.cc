@@ -1,190 +1,151 @@
 #include "server/convert/model/emissions.h"
 
 #include <cmath>
-#include <numeric>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "server/convert/arrays.h"
-#include "server/convert/model/fields.h"
+#include "server/convert/model/family.h"
 #include "server/convert/status.h"
-#include "server/engine/emissions/covariance.h"
-#include "server/engine/numeric/aligned.h"
+#include "server/engine/emissions/composed.h"
 
 namespace viterbi::convert {
 namespace {
 
-absl::StatusOr<Vocabulary> ReadVocabulary(const v1::Categorical& message, int symbol_count) {
-  VITERBI_RETURN_IF_ERROR(CheckCount("categorical.symbols", message.symbols(), symbol_count,
-                                     "column of the emission table"));
-  NameTable tokens(message.symbols_size() + message.missing_symbols_size());
-  VITERBI_RETURN_IF_ERROR(AddUnique("categorical.symbols", message.symbols(), tokens));
-  const int32_t unknown =
-      message.has_unknown_symbol() ? tokens.Find(message.unknown_symbol()) : Vocabulary::kRefused;
-  if (unknown == NameTable::kAbsent) {
-    return BadModel(
-        absl::StrFormat("categorical.unknown_symbol is %s, which is not in categorical.symbols",
-                        Quoted(message.unknown_symbol())));
-  }
-  VITERBI_RETURN_IF_ERROR(
-      AddUnique("categorical.missing_symbols", message.missing_symbols(), tokens));
-  return Vocabulary(symbol_count, std::move(tokens), message.symbols_size(), unknown);
+using EmitterOrError = absl::StatusOr<std::unique_ptr<const engine::Emitter>>;
+
+constexpr int32_t kNoPart = -1;
+
+// Of a Model or a Part.
+const auto& FamiliesOf(const Message& holder) {
+  return *holder.GetDescriptor()->FindOneofByName("emission");
+}
+const Field* FamilyIn(const Message& holder) {
+  return holder.GetReflection()->GetOneofFieldDescriptor(holder, &FamiliesOf(holder));
 }
 
-// Makes each matrix exactly symmetric, if it nearly is. `leading_axes` come before a matrix's own.
-absl::Status CheckCovariances(Parameter& covariances, size_t leading_axes, int64_t columns) {
-  for (int64_t start = 0; start < std::ssize(covariances.storage); start += columns * columns) {
-    const std::span<double> matrix(&covariances.storage[start], columns * columns);
-    const auto name = [&] {
-      return covariances.field + IndexText(std::span(covariances.shape).first(leading_axes),
-                                           start / (columns * columns));
+void DescribeColumns(CompiledModel::Part columns, CompiledModel& compiled) {
+  compiled.column_kind = columns.column_kind;
+  compiled.vocabulary = std::move(columns.vocabulary);
+}
+
+// Sets the axis P.
+absl::StatusOr<std::vector<int32_t>> ReadEmits(const v1::Array& array, ParameterReader& reader) {
+  VITERBI_ASSIGN_OR_RETURN(const Parameter emits,
+                           reader.Read("emits", array, "K", ParameterRange::kFinite));
+  // The engine pads its copy.
+  VITERBI_RETURN_IF_ERROR(reader.scratch().Grow(3 * emits.values.size() * sizeof(int32_t)));
+  const int32_t limit = reader.limits().max_states;
+  std::vector<int32_t> rows(emits.values.size());
+  for (size_t state = 0; state < rows.size(); ++state) {
+    const double row = emits.values[state];
+    if (row < 0 || row >= limit || row != std::floor(row)) {
+      return BadModel(absl::StrFormat(
+          "emits[%d] is %s; it must be an emission row's index, from 0 and below %d (--max-states)",
+          state, NumberText(row), limit));
+    }
+    rows[state] = static_cast<int32_t>(row);
+  }
+  reader.SetAxis('P', std::ranges::max(rows) + 1, "emits");
+  return rows;
+}
+
+// The columns of a part's features, which become that part's.
+absl::StatusOr<std::vector<int32_t>> ClaimColumns(const v1::Part& part, int32_t index,
+                                                  CompiledModel& compiled) {
+  if (part.features().empty()) {
+    return BadModel(absl::StrFormat("parts[%d].features is required", index));
+  }
+  std::vector<int32_t> columns;
+  for (const std::string& feature : part.features()) {
+    const auto refuse = [&](const std::string& cause) {
+      return BadModel(absl::StrFormat("parts[%d].features[%d] is %s, which is %s", index,
+                                      columns.size(), Quoted(feature), cause));
     };
-    for (int64_t row = 0; row < columns; ++row) {
-      for (int64_t column = 0; column < row; ++column) {
-        double& lower = matrix[row * columns + column];
-        double& upper = matrix[column * columns + row];
-        // Each pair has its own scale, or a column in large units would hide the others' faults.
-        const double scale = std::sqrt(std::abs(matrix[row * (columns + 1)])) *
-                             std::sqrt(std::abs(matrix[column * (columns + 1)]));
-        // A fit in float32 sums the two in different orders, and each term rounds by 6e-8.
-        if (std::abs(lower - upper) > 1e-5 * scale) {
-          return BadModel(absl::StrFormat("%s is not symmetric: [%d][%d] is %s but [%d][%d] is %s",
-                                          name(), column, row, NumberText(upper), row, column,
-                                          NumberText(lower)));
-        }
-        lower = upper = std::midpoint(lower, upper);
-      }
-    }
-    if (!engine::IsPositiveDefinite(static_cast<int>(columns), matrix)) {
-      return BadModel(name() +
-                      " is not positive definite; if it comes from a fit, add a little to its "
-                      "diagonal or drop a redundant column");
-    }
+    const int32_t column = compiled.features.Find(feature);
+    if (column == NameTable::kAbsent) return refuse("not one of the model's features");
+    const int32_t earlier = std::exchange(compiled.part_of_column[column], index);
+    if (earlier != kNoPart) return refuse(absl::StrFormat("in parts[%d] too", earlier));
+    columns.push_back(column);
   }
-  return absl::OkStatus();
+  return columns;
 }
 
-v1::ColumnGroup::Kind ToMessage(engine::ColumnKind kind) {
-  // In ColumnKind's order.
-  constexpr v1::ColumnGroup::Kind kKinds[] = {
-      v1::ColumnGroup::KIND_NUMBER, v1::ColumnGroup::KIND_BIT, v1::ColumnGroup::KIND_SYMBOL,
-      v1::ColumnGroup::KIND_SCORE};
-  return kKinds[static_cast<int>(kind)];
+absl::StatusOr<engine::EmitterPart> CompilePart(const v1::Part& part, int32_t index,
+                                                ParameterReader& reader, CompiledModel& compiled) {
+  const std::string place = absl::StrCat("parts[", index, "]");
+  VITERBI_ASSIGN_OR_RETURN(std::vector<int32_t> columns, ClaimColumns(part, index, compiled));
+  const Field* field = FamilyIn(part);
+  if (field == nullptr) {
+    return BadModel(place + " needs an emission field: one of " +
+                    absl::StrJoin(NamesOf(FamiliesOf(part)), ", "));
+  }
+  const std::string features = place + ".features";
+  reader.SetAxis('D', part.features_size(), features);
+  VITERBI_ASSIGN_OR_RETURN(CompiledFamily family, CompileFamily(part, *field, place + ".", reader));
+  VITERBI_RETURN_IF_ERROR(CheckCount(features.c_str(), part.features(), family.emitter->columns(),
+                                     "column of its family"));
+  compiled.parts.push_back(std::move(family.columns));
+  return engine::EmitterPart{std::move(family.emitter), std::move(columns)};
 }
 
-// Reads one family's message by the family's rules.
-class FamilyReader {
- public:
-  // `place` is the message's path in the model.
-  FamilyReader(const Message& message, std::string place, ParameterReader& reader)
-      : message_(message), place_(std::move(place)), reader_(reader) {}
-
-  absl::StatusOr<std::unique_ptr<const engine::Emitter>> Compile(const engine::Family& family) {
-    for (auto rule = family.rules.begin(); rule != family.rules.end(); ++rule) {
-      const engine::ParameterRule* chosen = &*rule;
-      if (rule->or_next) {
-        const engine::ParameterRule& other = *++rule;
-        VITERBI_RETURN_IF_ERROR(CheckExactlyOne({{PlaceOf(chosen->field).c_str(), Has(*chosen)},
-                                                 {PlaceOf(other.field).c_str(), Has(other)}}));
-        if (Has(other)) chosen = &other;
-      }
-      VITERBI_RETURN_IF_ERROR(ReadArray(*chosen));
-    }
-    VITERBI_RETURN_IF_ERROR(ReadChoices());
-    given_.rows = reader_.length('K');
-    given_.columns = family.column_kind == engine::ColumnKind::kScore    ? given_.rows
-                     : family.column_kind == engine::ColumnKind::kSymbol ? 1
-                                                                         : reader_.length('D');
-    VITERBI_RETURN_IF_ERROR(reader_.scratch().Grow(MostEmitterBytes(family)));
-    return family.make(given_);
+EmitterOrError CompileParts(const v1::Model& model, ParameterReader& reader,
+                            CompiledModel& compiled) {
+  if (const Field* field = FamilyIn(model)) {
+    return BadModel(absl::StrCat(field->name(), " and parts are given; keep only one"));
   }
-
- private:
-  std::string PlaceOf(const std::string& field) const { return place_ + "." + field; }
-  const Field& FieldOf(const engine::ParameterRule& rule) const {
-    return *message_.GetDescriptor()->FindFieldByName(rule.field);
+  if (model.features().empty()) return BadModel("features is required with parts");
+  compiled.emission = "parts";
+  compiled.part_of_column.assign(model.features_size(), kNoPart);
+  std::vector<engine::EmitterPart> parts;
+  for (int32_t index = 0; index < model.parts_size(); ++index) {
+    VITERBI_ASSIGN_OR_RETURN(parts.emplace_back(),
+                             CompilePart(model.parts(index), index, reader, compiled));
   }
-  bool Has(const engine::ParameterRule& rule) const {
-    return message_.GetReflection()->HasField(message_, &FieldOf(rule));
+  for (int column = 0; column < model.features_size(); ++column) {
+    if (compiled.part_of_column[column] != kNoPart) continue;
+    return BadModel(absl::StrFormat("features[%d] is %s, which is in none of the parts", column,
+                                    Quoted(model.features(column))));
   }
-
-  absl::Status ReadArray(const engine::ParameterRule& rule) {
-    if (!Has(rule)) return BadModel(PlaceOf(rule.field) + " is required");
-    std::string axes = rule.axes;
-    std::ranges::replace(axes, 'P', 'K');
-    VITERBI_ASSIGN_OR_RETURN(
-        Parameter parameter,
-        reader_.Read(PlaceOf(rule.field), ArrayIn(message_, FieldOf(rule)), axes, rule.range));
-    const int32_t last_length = reader_.length(axes.back());
-    if (rule.row_meaning != nullptr) {
-      VITERBI_RETURN_IF_ERROR(reader_.CheckSums(parameter, last_length, rule.row_meaning));
-    }
-    if (rule.range == ParameterRange::kCovariance) {
-      VITERBI_RETURN_IF_ERROR(reader_.Own(parameter));
-      VITERBI_RETURN_IF_ERROR(CheckCovariances(parameter, axes.size() - 2, last_length));
-    }
-    if (rule.as_logs) VITERBI_RETURN_IF_ERROR(reader_.TakeLogs(parameter));
-    given_.arrays[rule.field] = arrays_.emplace_back(std::move(parameter)).values;
-    return absl::OkStatus();
+  // One part takes the same input as its family alone, such as tokens.
+  if (parts.size() == 1) {
+    DescribeColumns(std::move(compiled.parts[0]), compiled);
+    compiled.parts.clear();
+    compiled.part_of_column.clear();
   }
+  return engine::MakeProduct(std::move(parts));
+}
 
-  // Each enum field is required.
-  absl::Status ReadChoices() {
-    const auto& type = *message_.GetDescriptor();
-    for (int i = 0; i < type.field_count(); ++i) {
-      const Field& field = *type.field(i);
-      if (KindOf(field) != FieldKind::kChoice) continue;
-      const int number = message_.GetReflection()->GetEnumValue(message_, &field);
-      const auto* value = field.enum_type()->FindValueByNumber(number);
-      const std::string name(field.name());
-      if (number == 0 || value == nullptr) {
-        return BadModel(absl::StrFormat("%s is required: \"%s\"", PlaceOf(name),
-                                        absl::StrJoin(NamesOf(*field.enum_type()), "\" or \"")));
-      }
-      given_.choices[name] = value->name();
-    }
-    return absl::OkStatus();
+EmitterOrError CompileWhole(const v1::Model& model, ParameterReader& reader,
+                            CompiledModel& compiled) {
+  const Field* field = FamilyIn(model);
+  if (field == nullptr) {
+    return BadModel("an emission field is required: one of " +
+                    absl::StrJoin(NamesOf(FamiliesOf(model)), ", ") + "; or parts");
   }
-
-  // A table of symbols is held as it is. A formula keeps up to twice its parameters, for rows
-  // padded to whole vectors.
-  size_t MostEmitterBytes(const engine::Family& family) const {
-    size_t numbers = 0;
-    for (const Parameter& array : arrays_) numbers += array.values.size();
-    const size_t rows = given_.rows;
-    const bool table = family.column_kind == engine::ColumnKind::kSymbol;
-    const size_t copies = table ? rows + 1 : size_t{2} * engine::Padded(given_.rows);
-    return copies * (numbers / rows + 1) * sizeof(double);
-  }
-
-  const Message& message_;
-  const std::string place_;
-  ParameterReader& reader_;
-  // What `given_` points into.
-  std::vector<Parameter> arrays_;
-  engine::Parameters given_;
-};
+  compiled.emission = field->name();
+  VITERBI_ASSIGN_OR_RETURN(CompiledFamily family, CompileFamily(model, *field, "", reader));
+  VITERBI_RETURN_IF_ERROR(CheckCount("features", model.features(), family.emitter->columns(),
+                                     "column of an observation"));
+  DescribeColumns(std::move(family.columns), compiled);
+  return std::move(family.emitter);
+}
 
 }  // namespace
 
-absl::StatusOr<Emission> CompileEmission(const v1::Model& model, ParameterReader& reader) {
-  const auto& oneof = *v1::Model::descriptor()->FindOneofByName("emission");
-  const Field* field = model.GetReflection()->GetOneofFieldDescriptor(model, &oneof);
-  if (field == nullptr) {
-    return BadModel("an emission field is required: one of " + absl::StrJoin(NamesOf(oneof), ", "));
+EmitterOrError CompileEmission(const v1::Model& model, ParameterReader& reader,
+                               CompiledModel& compiled) {
+  compiled.tied = model.has_emits();
+  std::vector<int32_t> row_of_state;
+  if (compiled.tied) {
+    VITERBI_ASSIGN_OR_RETURN(row_of_state, ReadEmits(model.emits(), reader));
   }
-  const std::string name(field->name());
-  const engine::Family& family = engine::Families().at(name);
-  Emission emission;
-  VITERBI_ASSIGN_OR_RETURN(emission.emitter,
-                           FamilyReader(GroupIn(model, *field), name, reader).Compile(family));
-  emission.column_count = emission.emitter->columns();
-  emission.column_kind = ToMessage(family.column_kind);
-  if (model.has_categorical()) {
-    VITERBI_ASSIGN_OR_RETURN(emission.vocabulary,
-                             ReadVocabulary(model.categorical(), reader.length('V')));
-  }
-  return emission;
+  VITERBI_ASSIGN_OR_RETURN(
+      auto rows, (model.parts().empty() ? CompileWhole : CompileParts)(model, reader, compiled));
+  compiled.column_count = rows->columns();
+  if (!compiled.tied) return rows;
+  return engine::MakeTied(std::move(rows), std::move(row_of_state));
 }
 
 }  // namespace viterbi::convert

@@ -9,15 +9,10 @@
 
 namespace viterbi::convert {
 
-struct Emission {
-  std::unique_ptr<const engine::Emitter> emitter;
-  // The numbers in one observation.
-  int32_t column_count = 0;
-  v1::ColumnGroup::Kind column_kind = v1::ColumnGroup::KIND_NUMBER;
-  Vocabulary vocabulary = {};
-};
-
-// Checks and compiles the model's emission field. `reader` must know K.
-absl::StatusOr<Emission> CompileEmission(const v1::Model& model, ParameterReader& reader);
+// Checks and compiles the model's family or `parts`, and its `emits`, and describes its columns in
+// `compiled`. That must have the model's features already, and `reader` must know K.
+absl::StatusOr<std::unique_ptr<const engine::Emitter>> CompileEmission(const v1::Model& model,
+                                                                       ParameterReader& reader,
+                                                                       CompiledModel& compiled);
 
 }  // namespace viterbi::convert

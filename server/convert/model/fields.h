@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,21 +16,28 @@ namespace viterbi::convert {
 using Field = google::protobuf::FieldDescriptor;
 using Message = google::protobuf::Message;
 
-enum class FieldKind { kArray, kGroup, kNames, kName, kFlag, kChoice };
+// kGroup is any other message than an Array, and kGroups a list of them.
+enum class FieldKind { kArray, kGroup, kGroups, kNames, kName, kFlag, kChoice };
 
-inline FieldKind KindOf(const Field& field) {
-  switch (field.cpp_type()) {
-    case Field::CPPTYPE_MESSAGE:
-      return field.message_type() == v1::Array::descriptor() ? FieldKind::kArray
-                                                             : FieldKind::kGroup;
-    case Field::CPPTYPE_STRING:
-      return field.is_repeated() ? FieldKind::kNames : FieldKind::kName;
-    case Field::CPPTYPE_BOOL:
-      return FieldKind::kFlag;
-    default:
-      return FieldKind::kChoice;
+// Nothing for a kind of field that the walkers do not know, such as a bare number. A test checks
+// that Model has none.
+inline std::optional<FieldKind> FindKind(const Field& field) {
+  const bool is_array = field.message_type() == v1::Array::descriptor();
+  if (field.cpp_type() == Field::CPPTYPE_MESSAGE && !is_array) {
+    return field.is_repeated() ? FieldKind::kGroups : FieldKind::kGroup;
   }
+  if (field.type() == Field::TYPE_STRING) {
+    return field.is_repeated() ? FieldKind::kNames : FieldKind::kName;
+  }
+  if (field.is_repeated()) return std::nullopt;
+  if (is_array) return FieldKind::kArray;
+  if (field.type() == Field::TYPE_BOOL) return FieldKind::kFlag;
+  if (field.type() == Field::TYPE_ENUM) return FieldKind::kChoice;
+  return std::nullopt;
 }
+
+// NOLINTNEXTLINE(bugprone-unchecked-optional-access): see FindKind.
+inline FieldKind KindOf(const Field& field) { return FindKind(field).value(); }
 
 // The names that a message or a oneof offers.
 template <typename Descriptor>
@@ -55,6 +63,18 @@ inline std::vector<const Field*> GivenFields(const Message& message) {
 
 inline const Message& GroupIn(const Message& message, const Field& field) {
   return message.GetReflection()->GetMessage(message, &field);
+}
+
+// The messages in a field that is given: none, one or a list.
+inline std::vector<const Message*> MessagesIn(const Message& message, const Field& field) {
+  if (field.message_type() == nullptr) return {};
+  if (!field.is_repeated()) return {&GroupIn(message, field)};
+  const auto& reflection = *message.GetReflection();
+  std::vector<const Message*> list(reflection.FieldSize(message, &field));
+  for (int i = 0; i < std::ssize(list); ++i) {
+    list[i] = &reflection.GetRepeatedMessage(message, &field, i);
+  }
+  return list;
 }
 
 inline const v1::Array& ArrayIn(const Message& message, const Field& field) {

@@ -26,17 +26,27 @@ absl::Status CheckNoUnknownFields(const Message& message, const std::string& pat
                                     path, unknown.field(0).number()));
   }
   for (const Field* field : GivenFields(message)) {
-    if (field->message_type() == nullptr) continue;
-    VITERBI_RETURN_IF_ERROR(
-        CheckNoUnknownFields(GroupIn(message, *field), absl::StrCat(path, ".", field->name())));
+    for (int index = 0; const Message* inner : MessagesIn(message, *field)) {
+      std::string place = absl::StrCat(path, ".", field->name());
+      if (field->is_repeated()) absl::StrAppend(&place, "[", index++, "]");
+      VITERBI_RETURN_IF_ERROR(CheckNoUnknownFields(*inner, place));
+    }
   }
   return absl::OkStatus();
 }
 
 size_t NameBytes(const v1::Model& model) {
-  return BytesOf(model.states()) + 2 * BytesOf(model.labels()) + BytesOf(model.features()) +
-         2 * BytesOf(model.categorical().symbols()) +
-         BytesOf(model.categorical().missing_symbols());
+  const auto symbol_bytes = [](const v1::Categorical& table) {
+    return 2 * BytesOf(table.symbols()) + BytesOf(table.missing_symbols());
+  };
+  size_t bytes = BytesOf(model.states()) + 2 * BytesOf(model.labels()) + BytesOf(model.features()) +
+                 symbol_bytes(model.categorical());
+  for (const v1::Part& part : model.parts()) {
+    // A vocabulary has a table of characters.
+    bytes += sizeof(CompiledModel::Part) + 512 + symbol_bytes(part.categorical()) +
+             part.features_size() * sizeof(int32_t);
+  }
+  return bytes;
 }
 
 absl::Status CheckStateNames(const char* field, const Names& names, CompiledModel& compiled) {
@@ -113,18 +123,12 @@ absl::StatusOr<CompiledModel> Compile(const v1::Model& model, const ModelLimits&
 
   VITERBI_RETURN_IF_ERROR(ReadStateNames(model, compiled));
   VITERBI_ASSIGN_OR_RETURN(auto transitions, CompileTransitions(model, log_final.values, reader));
-  VITERBI_ASSIGN_OR_RETURN(Emission emission, CompileEmission(model, reader));
-  compiled.emission = v1::Model::descriptor()->FindFieldByNumber(model.emission_case())->name();
-  compiled.column_count = emission.column_count;
-  compiled.column_kind = emission.column_kind;
-  compiled.vocabulary = std::move(emission.vocabulary);
-  VITERBI_RETURN_IF_ERROR(
-      CheckCount("features", model.features(), compiled.column_count, "column of an observation"));
   compiled.features = NameTable(model.features_size());
   VITERBI_RETURN_IF_ERROR(AddUnique("features", model.features(), compiled.features));
+  VITERBI_ASSIGN_OR_RETURN(auto emitter, CompileEmission(model, reader, compiled));
 
   compiled.engine = std::make_shared<const engine::Model>(
-      log_initial.values, log_final.values, std::move(transitions), std::move(emission.emitter));
+      log_initial.values, log_final.values, std::move(transitions), std::move(emitter));
   scratch.ShrinkTo(0);
   VITERBI_RETURN_IF_ERROR(compiled.memory.Resize(own_bytes + compiled.engine->bytes()));
   return compiled;

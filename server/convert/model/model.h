@@ -40,6 +40,16 @@ struct CompiledModel {
   reading::Numbering state_numbering;
   reading::Numbering label_numbering;
   Vocabulary vocabulary;
+  // Whether the model has `emits`, so that its emission rows are not its states.
+  bool tied = false;
+  // Empty unless the model has several parts. They then describe its columns, in place of
+  // `column_kind` and `vocabulary`.
+  struct Part {
+    v1::ColumnGroup::Kind column_kind;
+    Vocabulary vocabulary;
+  };
+  std::vector<Part> parts;
+  std::vector<int32_t> part_of_column;
   // The longest text that a path can hold for one state, as a name or as a label.
   size_t longest_name_bytes = 0;
 };

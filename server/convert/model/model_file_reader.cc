@@ -41,6 +41,8 @@ std::string Expectation(const Field& field) {
       return "plain nested lists of numbers";
     case FieldKind::kGroup:
       return "an object";
+    case FieldKind::kGroups:
+      return "a list of objects";
     case FieldKind::kNames:
       return "a list of names in quotes";
     case FieldKind::kName:
@@ -69,6 +71,7 @@ class ModelBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Mode
       groups_.push_back({&model_, "", {}});
       return true;
     }
+    if (kind_ == FieldKind::kGroups && !open_lists_.empty()) return StartEntry();
     if (kind_ != FieldKind::kGroup) return Unexpected("an object");
     const auto* oneof = field_->real_containing_oneof();
     if (oneof != nullptr && reflection().HasOneof(message(), oneof)) {
@@ -81,7 +84,13 @@ class ModelBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Mode
   }
 
   bool EndObject(rapidjson::SizeType /*count*/) {
+    const Field* list = groups_.back().list;
     groups_.pop_back();
+    if (list != nullptr) {
+      field_ = list;
+      kind_ = FieldKind::kGroups;
+      open_lists_ = {reflection().FieldSize(message(), list)};
+    }
     return true;
   }
 
@@ -98,7 +107,7 @@ class ModelBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Mode
       if (!array_->values().empty() && std::ssize(open_lists_) == array_->shape_size()) {
         return Fail(ElementPath() + " is a list, but the entries before it are numbers");
       }
-    } else if (kind_ != FieldKind::kNames || !open_lists_.empty()) {
+    } else if (!field_->is_repeated() || !open_lists_.empty()) {
       return Unexpected("a list");
     }
     open_lists_.push_back(0);
@@ -150,6 +159,8 @@ class ModelBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Mode
     Message* message;
     std::string prefix;
     std::vector<const Field*> seen;
+    // The field that it is an entry of, if it is one.
+    const Field* list = nullptr;
   };
 
   Message& message() { return *groups_.back().message; }
@@ -160,6 +171,17 @@ class ModelBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Mode
     std::string path = FieldPath();
     for (const int64_t index : open_lists_) absl::StrAppendFormat(&path, "[%d]", index);
     return path;
+  }
+
+  // An object in a list. EndObject takes the list up again.
+  bool StartEntry() {
+    // The entry and the messages in it.
+    constexpr size_t kEntryBytes = 1024;
+    if (!Take(kEntryBytes)) return false;
+    groups_.push_back(
+        {reflection().AddMessage(&message(), field_), ElementPath() + ".", {}, field_});
+    open_lists_.clear();
+    return true;
   }
 
   bool ChooseField(std::string_view name) {

@@ -55,6 +55,18 @@ class FileWriter {
       }
       case FieldKind::kGroup:
         return WriteGroup(GroupIn(message, field), depth);
+      case FieldKind::kGroups: {
+        const char* separator = "[";
+        for (const Message* group : MessagesIn(message, field)) {
+          VITERBI_RETURN_IF_ERROR(MakeRoom(0));
+          text_ += std::exchange(separator, ",");
+          NewLine(depth + 1);
+          VITERBI_RETURN_IF_ERROR(WriteGroup(*group, depth + 1));
+        }
+        NewLine(depth);
+        text_ += ']';
+        break;
+      }
       case FieldKind::kNames: {
         const char* separator = "[";
         for (const std::string& name : NamesIn(message, field)) {

@@ -68,6 +68,10 @@ class ParameterReader {
   // 0 until an array has set it.
   int32_t length(char axis) const { return axes_[axis - 'A'].length; }
   const ModelLimits& limits() const { return limits_; }
+  // Later arrays must agree with `length`. If `set_by` is empty, the next one sets it anew.
+  void SetAxis(char axis, int32_t length, std::string set_by) {
+    axes_[axis - 'A'] = {length, std::move(set_by)};
+  }
   bool unnormalized() const { return unnormalized_; }
   Reservation& scratch() { return scratch_; }
 

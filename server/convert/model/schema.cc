@@ -34,7 +34,23 @@ absl::Status WriteSymbols(const Vocabulary& vocabulary, auto& message, Reservati
 }
 
 bool HasColumnPerState(const CompiledModel& model) {
-  return model.column_kind == v1::ColumnGroup::KIND_SCORE;
+  return model.column_kind == v1::ColumnGroup::KIND_SCORE && !model.tied;
+}
+
+// Describes the columns in [first, end).
+absl::Status AddGroup(const CompiledModel& model, int32_t first, int32_t end,
+                      v1::ColumnGroup::Kind kind, const Vocabulary& vocabulary,
+                      v1::ModelSchema& schema, Reservation& memory) {
+  VITERBI_RETURN_IF_ERROR(memory.Grow(2 * sizeof(v1::ColumnGroup)));
+  v1::ColumnGroup& group = *schema.add_columns();
+  group.set_kind(kind);
+  group.set_count(end - first);
+  group.set_symbol_count(vocabulary.count());
+  if (const std::span<const std::string> features = model.features.names(); !features.empty()) {
+    VITERBI_RETURN_IF_ERROR(
+        Copy(features.subspan(first, end - first), *group.mutable_features(), memory));
+  }
+  return WriteSymbols(vocabulary, group, memory);
 }
 
 }  // namespace
@@ -48,12 +64,17 @@ absl::Status WriteNames(const CompiledModel& model, v1::ModelNames& names, Reser
 absl::Status WriteSchema(const CompiledModel& model, v1::ModelSchema& schema, Reservation& memory) {
   VITERBI_RETURN_IF_ERROR(WriteStates(model, schema, memory));
   schema.set_column_per_state(HasColumnPerState(model));
-  v1::ColumnGroup& group = *schema.add_columns();
-  group.set_kind(model.column_kind);
-  group.set_count(model.column_count);
-  group.set_symbol_count(model.vocabulary.count());
-  VITERBI_RETURN_IF_ERROR(Copy(model.features.names(), *group.mutable_features(), memory));
-  return WriteSymbols(model.vocabulary, group, memory);
+  if (model.parts.empty()) {
+    return AddGroup(model, 0, model.column_count, model.column_kind, model.vocabulary, schema,
+                    memory);
+  }
+  const std::vector<int32_t>& part_of = model.part_of_column;
+  for (int32_t first = 0, end = 0; first < model.column_count; first = end) {
+    while (end < model.column_count && part_of[end] == part_of[first]) ++end;
+    const auto& [kind, vocabulary] = model.parts[part_of[first]];
+    VITERBI_RETURN_IF_ERROR(AddGroup(model, first, end, kind, vocabulary, schema, memory));
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<v1::MatchColumnsResponse> MatchColumns(const CompiledModel& model,

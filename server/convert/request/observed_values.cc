@@ -19,7 +19,7 @@ absl::Status WrongColumns(const CompiledModel& model, const v1::Observations& ob
   } else if (!observations.missing_features().empty()) {
     why = absl::StrFormat("%d of the model's features are not missing", columns);
   } else if (model.column_kind == v1::ColumnGroup::KIND_SCORE) {
-    why += ", a score per state";
+    why += model.tied ? ", a score per emission row" : ", a score per state";
   } else if (model.vocabulary.count() > 0) {
     why += ", a symbol's index";
   }
@@ -116,6 +116,14 @@ absl::StatusOr<ObservationView> ViewOfValues(const CompiledModel& model,
   }
   if (array->shape.size() > 2 || columns != view.columns) {
     return WrongColumns(model, observations, *array, view.columns);
+  }
+  for (size_t column = 0; column < model.part_of_column.size(); ++column) {
+    const Vocabulary& symbols = model.parts[model.part_of_column[column]].vocabulary;
+    if (AreNames(symbols.numbering(), observations.integers()) == false) continue;
+    return BadObservations(absl::StrFormat(
+        "the symbols of %s are named by numbers, but among other columns they go by their indices "
+        R"(from 0; send those, with symbols="indices")",
+        Quoted(model.features[column])));
   }
   view.data = array->data;
   view.type = array->type;

@@ -77,7 +77,7 @@ class Emitter {
   virtual Drawer DrawerOf(int state) const = 0;
 
  protected:
-  // One for each column. Values are checked faster if they turn out to be all alike.
+  // As domains() gives them. Values are checked faster if they turn out to be all alike.
   void set_domains(std::vector<Domain> domains) {
     const bool alike = std::ranges::count(domains, domains[0]) == std::ssize(domains);
     domains_ = alike ? std::vector{domains[0]} : std::move(domains);

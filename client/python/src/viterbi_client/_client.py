@@ -141,7 +141,9 @@ class Client:
                 model=model, version=version, digest=digest, steps=steps, seed=seed
             )
         except (TypeError, ValueError) as cause:
-            raise invalid(f"sample takes a model's name and whole numbers from 0: {cause}") from None
+            raise invalid(
+                f"sample takes a model's name and whole numbers from 0: {cause}"
+            ) from None
         request.path_format = proto.PATH_FORMAT_PACKED
         deadline = deadline_after(self._timeout)
         return read_sample(self._connection.call(self._stubs.Sample, request, deadline))

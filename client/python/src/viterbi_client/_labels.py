@@ -7,7 +7,7 @@ import numpy as np
 
 from ._errors import invalid
 
-_BY_STATE = ("initial", "log_initial", "final", "log_final")
+_BY_STATE = ("initial", "log_initial", "final", "log_final", "emits")
 _BY_TWO_STATES = ("transitions", "log_transitions")
 
 
@@ -28,21 +28,39 @@ def _respelled(labels: Sequence[str], names: Iterable[str]) -> list[str]:
 def in_model_order(model: Mapping[str, Any]) -> dict[str, Any]:
     """`model`, with each Series and DataFrame as an array in the order of the model's names."""
     states = _names(model.get("states")) or _first_labels(model)
-    ordered = dict(model)
+    # Emission rows that states share have numbers, not names.
+    rows = states if model.get("emits") is None else []
+    ordered = _with_ordered_families(model, rows, "")
     for field, value in model.items():
         if field in _BY_STATE or field in _BY_TWO_STATES:
             ordered[field] = _ordered(
                 _with_ordered_parts(value, [states], field), [states] * 2, field
             )
-        elif isinstance(value, Mapping) and field != "edges":
-            columns = _names(value.get("symbols", model.get("features")))
+        elif field == "parts" and isinstance(value, list | tuple):
+            ordered[field] = [
+                _with_ordered_families(part, rows, f"parts[{i}].")
+                if isinstance(part, Mapping)
+                else part
+                for i, part in enumerate(value)
+            ]
+    return ordered
+
+
+def _with_ordered_families(
+    holder: Mapping[str, Any], rows: list[str], prefix: str
+) -> dict[str, Any]:
+    """`holder` is a model or one of its parts."""
+    ordered = dict(holder)
+    for field, value in holder.items():
+        if isinstance(value, Mapping) and field not in ("edges", "parts"):
+            columns = _names(value.get("symbols", holder.get("features")))
             ordered[field] = dict(value)
             for key, array in value.items():
                 if not str(key).endswith("symbols"):
-                    place, last = f"{field}.{key}", None if key == "weights" else columns
+                    place, last = f"{prefix}{field}.{key}", None if key == "weights" else columns
                     inner = [columns if key == "covariances" else None, last]
                     parts = _with_ordered_parts(array, inner, place)
-                    ordered[field][key] = _ordered(parts, [states, last], place)
+                    ordered[field][key] = _ordered(parts, [rows, last], place)
     return ordered
 
 

@@ -31,10 +31,12 @@ def register_request(name: str, model: Any) -> proto.RegisterModelRequest:
     return request
 
 
-def _fill(message: Any, fields: Mapping[str, Any], prefix: str) -> None:
+def _fill(message: Any, fields: Any, prefix: str) -> None:
     """Copies `fields` into `message`. The server checks what the values mean."""
     message.SetInParent()
     known = message.DESCRIPTOR.fields_by_name
+    if not isinstance(fields, Mapping):
+        raise invalid(f"{prefix[:-1]}: expected a dict of {', '.join(known)}")
     for key, value in fields.items():
         place = f"{prefix}{key}"
         field = known.get(key) or message.DESCRIPTOR.fields_by_camelcase_name.get(str(key))
@@ -55,9 +57,12 @@ def _set(message: Any, field: Any, value: Any, place: str) -> None:
     current = getattr(message, field.name)
     if isinstance(current, proto.Array):
         pack(narrowest(_numbers(value)), current)
+    elif field.message_type and hasattr(current, "add"):
+        if not isinstance(value, list | tuple):
+            raise TypeError("expected a list of dicts")
+        for index, entry in enumerate(value):
+            _fill(current.add(), entry, f"{place}[{index}].")
     elif field.message_type:
-        if not isinstance(value, Mapping):
-            raise TypeError(f"expected a dict of {', '.join(field.message_type.fields_by_name)}")
         _fill(current, value, f"{place}.")
     elif field.enum_type:
         choices = field.enum_type.values_by_name
