@@ -220,7 +220,7 @@ Problem ProblemWithOutliers(int seed) {
   const auto state = static_cast<StateId>(random() % std::min(states, 5));
   if (seed % 4 == 1) problem.constraints.push_back({{step, step + 1}, {state}});
   if (seed % 4 == 2) {
-    std::fill_n(&problem.scores[step * states + state + 1], states - state - 1, kImpossible);
+    std::fill_n(problem.scores.data() + step * states + state + 1, states - state - 1, kImpossible);
   }
   return problem;
 }

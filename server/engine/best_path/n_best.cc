@@ -84,10 +84,7 @@ Sliced NBest::Run(Trellis& trellis, ExactSum best_score, SequenceResult& result)
             transitions.CountSoleStays(rows + (first - segment.first) * row_doubles,
                                        step + 1 - first, best_path[step], max_loss_);
         std::fill_n(&best_path[step - stays], stays, best_path[step]);
-        for (const int64_t end = step - stays; step > end; --step) {
-          const double weight = rows[(step - segment.first) * row_doubles + best_path[end]];
-          if (weight < -kFarGap) shared_far_step_ = step - 1;
-        }
+        step -= stays;
         co_await pace_.Spend(stays * states);
       }
       const double* row = rows + (step - segment.first) * row_doubles;

@@ -99,7 +99,11 @@ void Normalize(const double* a, double* b, int states, double* shares) {
   }
   for (int k = 0; k < stride; k += kLanes) {
     const Vec product = Read(shares + k);
-    if (b) Write(hn::IfThenElse(product == Splat(0), Splat(kImpossible), Read(b + k)), b + k);
+    // A branch, so that the next step back need not wait for the products.
+    const Mask unlikely = product == Splat(0);
+    if (b && Any(hn::And(unlikely, Read(b + k) > Splat(kImpossible)))) {
+      Write(hn::IfThenElse(unlikely, Splat(kImpossible), Read(b + k)), b + k);
+    }
     Write(product / Splat(sum), shares + k);
   }
 }

@@ -98,7 +98,7 @@ class Small : public FixedTransitions {
       for (int source = 0; source < count; ++source) {
         predecessors += !(own - (row[source] + by_source_[source * kStride + state]) > max_loss);
       }
-      if (predecessors > 1) return stays;
+      if (predecessors > 1 || row[state] < -kFarGap) return stays;
     }
     return steps;
   }

@@ -168,7 +168,7 @@ class Transitions {
                                 std::vector<Predecessor>& predecessors) const = 0;
 
   // A shortcut for FindPredecessors: for how many of the last of `steps` kRow records is `state`
-  // its own only such predecessor? May count too few.
+  // its own only such predecessor, and not far? May count too few.
   virtual int64_t CountSoleStays(const double* /*rows*/, int64_t /*steps*/, StateId /*state*/,
                                  double /*max_loss*/) const {
     return 0;
