@@ -126,6 +126,14 @@ v1::Observations Slice(const v1::Observations& observations, int64_t first_step,
   slice.set_integers(observations.integers());
   *slice.mutable_features() = observations.features();
   *slice.mutable_missing_features() = observations.missing_features();
+  for (const v1::TokenColumn& whole : observations.token_columns()) {
+    v1::TokenColumn& part = *slice.add_token_columns();
+    part.set_column(whole.column());
+    const auto at = [&](int64_t step) {
+      return whole.tokens().begin() + std::min<int64_t>(step, whole.tokens_size());
+    };
+    part.mutable_tokens()->Add(at(first), at(end));
+  }
   if (observations.has_transitions()) {
     // Too few or too many tables are left whole, for the server to refuse.
     const v1::Array& tables = observations.transitions();

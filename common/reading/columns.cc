@@ -165,6 +165,8 @@ absl::Status Wanted::Omit(Names features) {
   for (int32_t i = 0; std::string & name : std::exchange(names, {})) {
     (lacking.contains(i++) ? omitted : names).push_back(std::move(name));
   }
+  for (auto i = lacking.rbegin(); i != lacking.rend() && !mixed.empty(); ++i)
+    mixed.erase(mixed.begin() + *i);
   count = names.size();
   return count > 0 ? absl::OkStatus() : absl::InvalidArgumentError("no feature is left to read");
 }

@@ -41,6 +41,8 @@ struct Wanted {
   std::vector<std::string> omitted;
   // Set if the one column holds symbols.
   const Vocabulary* symbols = nullptr;
+  // If symbols stand beside other columns: for each column its symbols, or null.
+  std::vector<const Vocabulary*> mixed;
 };
 
 // What a column's first cells show. A counter rises by 1 in each row, as years do.

@@ -97,9 +97,10 @@ def test_integers_that_could_be_a_parts_names_are_not_guessed_at(client, stubs, 
     client.register(name, DIVES | {"features": ["roll", "calls"], "parts": parts})
     request = proto.DecodeRequest(model=name, observations=raw.values([[1, 5]]))
     assert stubs.Decode(request).result.path.states == [1]
-    for integers in proto.INTEGERS_UNSAID, proto.INTEGERS_NAMES:
-        request.observations.integers = integers
-        assert '"roll"' in failure(stubs.Decode, request).message
+    request.observations.integers = proto.INTEGERS_UNSAID
+    assert '"roll"' in failure(stubs.Decode, request).message
+    request.observations.integers = proto.INTEGERS_NAMES
+    assert stubs.Decode(request).result.path.states == [0]
 
 
 @pytest.mark.parametrize("steps", [3, 5000])

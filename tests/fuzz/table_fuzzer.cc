@@ -39,6 +39,13 @@ v1::ModelSchema Categorical(const Names& symbols, bool first_is_unknown = false)
   return model;
 }
 
+v1::ModelSchema Mixed() {
+  v1::ModelSchema model = Categorical({"walk", "shop"});
+  model.mutable_columns(0)->add_features("y");
+  *model.add_columns() = Model(Group::KIND_NUMBER, 1, {"x_acc"}).columns(0);
+  return model;
+}
+
 const v1::ModelSchema kModels[] = {Model(Group::KIND_NUMBER, 1),
                                    Model(Group::KIND_NUMBER, 2, {"x_acc", "y"}),
                                    Model(Group::KIND_NUMBER, 2),
@@ -49,7 +56,8 @@ const v1::ModelSchema kModels[] = {Model(Group::KIND_NUMBER, 1),
                                    Categorical({"?", "a", " ", "é", "字"}, true),
                                    Categorical({"1", "2", "3"}),
                                    Categorical({}),
-                                   Model(Group::KIND_BIT, 2)};
+                                   Model(Group::KIND_BIT, 2),
+                                   Mixed()};
 
 struct Settings {
   const v1::ModelSchema* model = kModels;
@@ -130,9 +138,10 @@ void Check(const std::string& input) {
 
   const absl::StatusOr<Reading> reading = read(file, 4096);
   const int symbol_count = settings.model->columns(0).symbol_count();
-  if (reading.ok() && symbol_count > 0) RequireSymbols(*reading, symbol_count);
+  if (reading.ok() && symbol_count > 0 && settings.model->columns_size() == 1)
+    RequireSymbols(*reading, symbol_count);
   const int64_t few_steps = 1 + settings.cut % 3;
-  if (file.starts_with('\x1f') || file.starts_with('\x93') || file.starts_with("PK")) {
+  if (file.starts_with('\x1f') || file.starts_with('\x93')) {
     return REQUIRE(Agree(reading, read(file, few_steps)));
   }
   const std::string other =

@@ -45,6 +45,27 @@ MODELS = {
     "kana": spelling(["?", "か", "が"], unknown_symbol="?"),
     "tagger": spelling(["<unk>", "the", "dog", ",", '"', "#"], unknown_symbol="<unk>"),
     "corpus": spelling(["<unk>", "the", "New York", '""', "1999"], unknown_symbol="<unk>"),
+    "mixed": memoryless(
+        4,
+        features=["v", "sky", "roll"],
+        parts=[
+            {
+                "features": ["sky"],
+                "categorical": {
+                    "symbols": ["sun", "rain"],
+                    "probabilities": [[1, 0], [1, 0], [0, 1], [0, 1]],
+                },
+            },
+            {"features": ["v"], "gaussian": {"means": [0, 1.5, 0, 1.5], "variances": [0.1] * 4}},
+            {
+                "features": ["roll"],
+                "categorical": {
+                    "symbols": ["1", "2"],
+                    "probabilities": [[1, 0], [0.5, 0.5], [0.5, 0.5], [0.5, 0.5]],
+                },
+            },
+        ],
+    ),
     "indices": memoryless(3, categorical={"probabilities": np.eye(3)}),
 }
 

@@ -8,9 +8,9 @@ import grpc
 import numpy as np
 import pandas as pd
 import pytest
-from viterbi_client import Error, proto
+from viterbi_client import Client, Error, proto
 
-from .models import BAD_INPUT, case_id, npy, path, paths, with_gaps
+from .models import BAD_INPUT, MODELS, case_id, npy, path, paths, with_gaps
 
 DAYS = ["2024-01-01", "2024-01-02", "2024-01-03"]
 LATE = ["offline"] * 200
@@ -78,6 +78,26 @@ CASES = [
     ("words", ["cafe\u0301", "stay in"], {}, [3, 2]),
     ("corpus", ["New York", "Los Angeles", "1999", "1999.0"], {}, [2, 0, 4, 0]),
     ("dna", "ACRT", {}, "step 2.*IUPAC"),
+    # Names beside numbers
+    (
+        "mixed",
+        {"Sky": ["rain", "sun", None], "roll": ["1", "2", None], "v": [1.5, 0, None], "n": [1] * 3},
+        {},
+        [3, 1, None],
+    ),
+    ("mixed", {"sky": [1, 0], "v": [0, 1.5]}, {"missing_features": ["roll"]}, [2, 1]),
+    ("mixed", {"sky": ["rain", "sun"]}, {"missing_features": ["roll", "v"]}, [2, 0]),
+    ("mixed", {"sky": ["sun", "sun"], "v": [0, 0], "roll": [1, 2]}, {"symbols": "names"}, [0, 1]),
+    (
+        "mixed",
+        {"sky": ["sun", "hail"], "v": [0, 0], "roll": ["1", "1"]},
+        {},
+        'step 1.*"hail" is not one of',
+    ),
+    ("mixed", {"sky": ["sun"], "v": ["low"], "roll": ["1"]}, {}, "not a number|holds text"),
+    ("mixed", np.array([[0, 0, 1], [0, 0, 1]]), {}, "names.*indices"),
+    ("mixed", np.array([[0, 0, 1], [0, 1, 2]]), {"symbols": "names"}, [0, 2]),
+    ("mixed", np.array([[0, 0, 1], [0, 0, 0]]), {"symbols": "indices"}, [1, 0]),
     # Order
     ("level", {"day": DAYS[::-1], "v": [1, 0, 1.5]}, {}, "dates fall"),
     ("level", {"day": DAYS[::-1], "v": [1, 0, 1.5]}, {"any_order": True}, [1, 0, 2]),
@@ -226,3 +246,43 @@ def test_the_schema_tells_what_the_columns_hold(stubs, model, kind, count, per_s
     assert (proto.ColumnGroup.Kind.Name(group.kind), group.count) == (f"KIND_{kind}", count)
     assert schema.column_per_state == per_state
     assert group.symbols == (list("ACGT") if model == "dna" else [])
+
+
+@pytest.mark.parametrize(
+    "case",
+    [case for case in CASES if isinstance(case[1], dict)],
+    ids=lambda case: case_id(f"{case[0]} {case[1]}"),
+)
+def test_a_dict_of_columns(client, case):
+    def run(model, data, options):
+        try:
+            return path(client.decode(f"input-{model}", data, **options))
+        except Error as error:
+            raise Refused(error.message) from None
+
+    check(run, *case)
+
+
+def test_a_long_mixed_table_goes_in_pieces(start_server):
+    server = start_server("--max-message-size", "64KiB")
+    states = np.random.default_rng(0).integers(4, size=20_000)
+    table = {
+        "v": 1.5 * (states % 2),
+        "sky": np.array(["sun", "rain"])[states // 2],
+        "roll": ["1"] * len(states),
+    }
+    with Client(server.address) as client:
+        client.register("m", MODELS["mixed"])
+        assert client.decode("m", table).states.tolist() == states.tolist()
+    text = pd.DataFrame(table).to_csv(index=False, header=False)
+    assert paths(server.cli("decode", "m", "-", "--format", "jsonl", input=text)) == [
+        states.tolist()
+    ]
+
+
+@pytest.mark.parametrize("columns", [[(1, 1)], [(3, 2)], [(-1, 2)], [(1, 2), (1, 2)]])
+def test_token_columns_must_fit_the_values(stubs, columns):
+    given = [{"column": column, "tokens": ["sun"] * count} for column, count in columns]
+    observations = {"values": {"shape": [2, 3], "values": [0] * 6}, "token_columns": given}
+    with pytest.raises(grpc.RpcError, match="a token for each of the 2 steps"):
+        stubs.Decode(proto.DecodeRequest(model="input-mixed", observations=observations))

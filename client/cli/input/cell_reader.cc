@@ -34,8 +34,10 @@ std::string IfMissing(std::string_view cell) {
 
 }  // namespace
 
-CellReader::CellReader(const Vocabulary* symbols, const InputOptions& options, char separator)
+CellReader::CellReader(const Vocabulary* symbols, const InputOptions& options, char separator,
+                       std::span<const Vocabulary* const> others)
     : symbols_(symbols),
+      others_(others),
       options_(options),
       separator_(separator),
       decimal_mark_(options.decimal_mark) {
@@ -146,7 +148,10 @@ std::string CellReader::Explain(std::string_view cell) const {
 
 bool CellReader::Knows(std::string_view cell) const {
   if (cell.empty()) return false;
-  if (IsListedAsMissing(cell)) return true;
+  const auto names = [&](const Vocabulary* other) {
+    return other != nullptr && other->FindName(cell) != Vocabulary::kRefused;
+  };
+  if (IsListedAsMissing(cell) || std::ranges::any_of(others_, names)) return true;
   if (symbols_ == nullptr) {
     return reading::IsNumber(WithoutPercent(cell)) || reading::IsMissingWord(cell) ||
            IsSpreadsheetError(cell);

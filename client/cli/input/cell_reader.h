@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,8 +20,10 @@ inline constexpr double kMissing = std::numeric_limits<double>::quiet_NaN();
 // until some other cell has shown which mark is the decimal one.
 class CellReader {
  public:
-  // `symbols` is null for numbers. Both it and `options` must outlive the reader.
-  CellReader(const reading::Vocabulary* symbols, const InputOptions& options, char separator);
+  // `symbols` is null for numbers. `others` are the symbols of other columns, which only Knows
+  // heeds. All must outlive the reader.
+  CellReader(const reading::Vocabulary* symbols, const InputOptions& options, char separator,
+             std::span<const reading::Vocabulary* const> others = {});
 
   // Takes note of the decimal mark if `cell` shows it.
   void Learn(std::string_view cell);
@@ -47,6 +50,7 @@ class CellReader {
   bool HoldsSeveral(std::string_view cell) const;
 
   const reading::Vocabulary* symbols_;
+  std::span<const reading::Vocabulary* const> others_;
   const InputOptions& options_;
   char separator_;
   char decimal_mark_;

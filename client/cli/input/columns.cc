@@ -76,6 +76,10 @@ reading::Content TableHead::ContentOf(size_t column, const ReaderSetup& setup) c
     const bool missing = std::ranges::count(setup.options.missing_values, row.cells[column]) > 0;
     cells.emplace_back(missing ? "NA" : std::string_view(row.cells[column]));
   }
+  for (const reading::Vocabulary* symbols : setup.wanted.mixed) {
+    if (symbols != nullptr && reading::ContentOf(cells, symbols) == reading::Content::kSymbols)
+      return reading::Content::kOther;
+  }
   return reading::ContentOf(cells, setup.wanted.symbols);
 }
 

@@ -122,14 +122,14 @@ struct Axis {
 class NpyReader final : public Reader {
  public:
   NpyReader(ReaderSetup setup, NpyHeader header, const std::vector<Axis>& axes,
-            std::vector<size_t> columns, bool holds_names)
+            std::vector<size_t> columns, std::vector<const reading::Vocabulary*> names)
       : source_(setup.source),
         header_(std::move(header)),
         sequences_(axes[0]),
         steps_(axes[1]),
         columns_(axes[2]),
         chosen_(std::move(columns)),
-        names_(holds_names ? setup.wanted.symbols : nullptr) {
+        names_(std::move(names)) {
     layout_ = std::move(setup.layout);
     layout_.many_sequences = header_.shape.size() == 3;
     layout_.steps = sequences_.length * steps_.length;
@@ -204,17 +204,19 @@ class NpyReader final : public Reader {
          at += header_.item_bytes) {
       std::reverse(at, at + header_.item_bytes);
     }
-    if (!header_.half && missing_.empty() && names_ == nullptr) return;
+    if (!header_.half && missing_.empty() && names_.empty()) return;
     std::vector<double> numbers = ToDoubles(values);
     for (double& number : numbers) {
       if (header_.half)
         number = static_cast<float>(std::bit_cast<Eigen::half>(static_cast<uint16_t>(number)));
       if (std::ranges::count(missing_, number) > 0) number = kMissing;
-      if (names_ == nullptr) continue;
-      const int32_t symbol = names_->ReadNumber(number);
+      const size_t index = &number - numbers.data();
+      const reading::Vocabulary* names = names_.empty() ? nullptr : names_[index % names_.size()];
+      if (names == nullptr) continue;
+      const int32_t symbol = names->ReadNumber(number);
       if (symbol == reading::Vocabulary::kRefused && block.fault.ok()) {
-        block.fault = Refuse(names_->Explain(fmt::format("{}", number)));
-        block.fault_step = &number - numbers.data();
+        block.fault = Refuse(names->Explain(fmt::format("{}", number)));
+        block.fault_step = index / names_.size();
       }
       number = symbol < 0 ? kMissing : symbol;
     }
@@ -227,8 +229,8 @@ class NpyReader final : public Reader {
   const Axis steps_;
   const Axis columns_;
   const std::vector<size_t> chosen_;
-  // Set if the numbers are symbols' names.
-  const reading::Vocabulary* names_;
+  // For each column, set if its numbers are symbols' names. Empty if none is.
+  const std::vector<const reading::Vocabulary*> names_;
   std::vector<double> missing_;
   bool in_step_order_ = false;
   bool takes_rows_whole_ = false;
@@ -248,14 +250,19 @@ MaybeReader OpenNpy(ReaderSetup setup) {
                     "(sequences, steps, columns)",
                     shape));
   }
-  const reading::Vocabulary* symbols = setup.wanted.symbols;
-  const std::optional<bool> holds_names =
-      symbols == nullptr ? false : symbols->numbering().AreNames(setup.options.symbols);
-  if (!holds_names) {
-    return Refuse(
-        "the model's symbols are named by numbers, so the array could hold their names or their "
-        "indices from 0; pass --symbols names or --symbols indices");
+  std::vector<const reading::Vocabulary*> names = setup.wanted.mixed;
+  if (setup.wanted.symbols != nullptr) names = {setup.wanted.symbols};
+  for (const reading::Vocabulary*& symbols : names) {
+    const std::optional<bool> are_names =
+        symbols == nullptr ? false : symbols->numbering().AreNames(setup.options.symbols);
+    if (!are_names) {
+      return Refuse(
+          "the model's symbols are named by numbers, so the array could hold their names or their "
+          "indices from 0; pass --symbols names or --symbols indices");
+    }
+    if (!*are_names) symbols = nullptr;
   }
+  if (std::ranges::count(names, nullptr) == std::ssize(names)) names.clear();
   std::vector<Axis> axes(rank);
   for (uint64_t i = 0, stride = 1; i < rank; ++i) {
     const size_t axis = header.fortran_order ? i : rank - 1 - i;
@@ -281,7 +288,7 @@ MaybeReader OpenNpy(ReaderSetup setup) {
   VITERBI_ASSIGN_OR_RETURN(ColumnRoles roles,
                            AssignColumns({{}, static_cast<size_t>(axes[2].length)}, setup));
   return std::make_unique<NpyReader>(std::move(setup), std::move(header), axes,
-                                     std::move(roles.observed), *holds_names);
+                                     std::move(roles.observed), std::move(names));
 }
 
 }  // namespace viterbi::cli

@@ -42,13 +42,16 @@ absl::Status CheckFlags(InputFormat format, const InputOptions& options) {
   return absl::OkStatus();
 }
 
-absl::Status CheckNotForPython(const Source& source) {
+absl::Status CheckNotForPython(Source& source) {
   const auto refuse = [](const char* format, const char* read) {
     return Refuse(fmt::format(
         "this is {}; save it as CSV or .npy, or decode it in Python: client.decode(name, {})",
         format, read));
   };
-  const std::string_view start = source.buffered().substr(0, 512);
+  constexpr size_t kStartBytes = 512;
+  while (source.buffered().size() < kStartBytes && !source.Stalled() && source.Fill()) {
+  }
+  const std::string_view start = source.buffered().substr(0, kStartBytes);
   if (start.starts_with("PAR1\x15")) return refuse("a Parquet file", "pandas.read_parquet(path)");
   if (start.starts_with("ARROW1"))
     return refuse("an Arrow or Feather file", "pandas.read_feather(path)");
@@ -147,10 +150,8 @@ absl::Status InputFiles::Describe(const v1::ModelSchema& schema) {
     wanted_.count += group.count();
     wanted_.names.insert(wanted_.names.end(), group.features().begin(), group.features().end());
     bits_ &= group.kind() == v1::ColumnGroup::KIND_BIT;
+    wanted_.mixed.resize(wanted_.count);
     if (group.kind() != v1::ColumnGroup::KIND_SYMBOL) continue;
-    if (schema.columns_size() > 1) {
-      return Refuse("the model's columns mix symbols and numbers, which no input format holds");
-    }
     NameTable tokens(group.symbols_size() + group.missing_symbols_size() +
                      options_.missing_values.size());
     for (const std::string& symbol : group.symbols()) tokens.Add(symbol);
@@ -158,13 +159,15 @@ absl::Status InputFiles::Describe(const v1::ModelSchema& schema) {
     for (const std::string& value : options_.missing_values) tokens.Add(value);
     const int32_t unknown = group.has_unknown_symbol() ? tokens.Find(group.unknown_symbol())
                                                        : reading::Vocabulary::kRefused;
-    symbols_ = {group.symbol_count(), std::move(tokens), group.symbols_size(), unknown};
-    wanted_.symbols = &symbols_;
+    wanted_.mixed.back() = &symbols_.emplace_back(group.symbol_count(), std::move(tokens),
+                                                  group.symbols_size(), unknown);
   }
   wanted_.names_are_states = wanted_.names.empty() && schema.column_per_state();
   if (wanted_.names_are_states)
     wanted_.names.assign(schema.states().begin(), schema.states().end());
   const absl::Status status = wanted_.Omit(options_.missing_features);
+  if (wanted_.mixed.size() == 1) wanted_.symbols = wanted_.mixed[0];
+  if (wanted_.mixed.size() == 1 || symbols_.empty()) wanted_.mixed.clear();
   return status.ok() ? status : Refuse(fmt::format("--missing-features: {}", MessageOf(status)));
 }
 

@@ -41,7 +41,7 @@ class InputFiles final : public Reader {
 
   std::vector<std::string> paths_;
   InputOptions options_;
-  reading::Vocabulary symbols_;
+  std::deque<reading::Vocabulary> symbols_;
   reading::Wanted wanted_;
   bool bits_ = true;
   std::function<void()> before_waiting_ = [] {};

@@ -54,7 +54,7 @@ class HeadFinder {
       : setup_(setup),
         lines_(lines),
         values_(setup.wanted.symbols, setup.options,
-                setup.source.extension() == ".tsv" ? '\t' : kNoSeparator),
+                setup.source.extension() == ".tsv" ? '\t' : kNoSeparator, setup.wanted.mixed),
         cuts_(CutsOf(setup, values_, lines)),
         best_(BestCut(setup, values_, cuts_)) {
     const InputOptions& options = setup.options;

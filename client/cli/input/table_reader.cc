@@ -39,7 +39,13 @@ class TableReader final : public Reader {
     std::vector<bool> observed(head_.width);
     for (const size_t column : roles_.observed) {
       observed[column] = true;
-      for (const Row& row : head_.rows) values_.Learn(row.cells[column]);
+      const reading::Vocabulary* symbols =
+          setup.wanted.mixed.empty() ? nullptr : setup.wanted.mixed[readers_.size()];
+      readers_.emplace_back(
+          column, symbols == nullptr
+                      ? &values_
+                      : &of_symbols_.emplace_back(symbols, options_, head_.syntax.separator));
+      for (const Row& row : head_.rows) readers_.back().second->Learn(row.cells[column]);
     }
     for (size_t i = 0; i < head_.width; ++i) {
       const auto filled = [&](const Row& row) { return !row.cells[i].empty(); };
@@ -99,11 +105,12 @@ class TableReader final : public Reader {
     if (!order_.dates() || head_.header.empty()) return absl::OkStatus();
     const size_t dates = *order_.dates();
     const Row& first = head_.rows[0];
-    const auto is_word = [&](size_t i) {
-      return !first.cells[i].empty() && !values_.Knows(first.cells[i]);
+    const auto is_word = [&](const auto& observed) {
+      const auto& [i, reader] = observed;
+      return !first.cells[i].empty() && !reader->open() && !reader->Knows(first.cells[i]);
     };
     if (reading::HasDigit(first.cells[dates]) ||
-        !(reading::IsWord(first.cells[dates]) || std::ranges::any_of(roles_.observed, is_word)))
+        !(reading::IsWord(first.cells[dates]) || std::ranges::any_of(readers_, is_word)))
       return absl::OkStatus();
     const Row& step = *std::ranges::find_if(
         head_.rows, [&](auto& row) { return reading::IsDate(row.cells[dates]); });
@@ -214,9 +221,9 @@ class TableReader final : public Reader {
   }
 
   void AddRow(Block& block) {
-    for (const size_t column : roles_.observed) {
-      if (!values_.Read(row_[column], numbers_.emplace_back()) && block.fault.ok())
-        block.Spoil(Explain(column));
+    for (const auto& [column, reader] : readers_) {
+      if (!reader->Read(row_[column], numbers_.emplace_back()) && block.fault.ok())
+        block.Spoil(Explain(column, *reader));
     }
     for (const size_t column : roles_.text) {
       if (!reading::HasDigit(row_[column]) || !reading::IsNumber(row_[column])) continue;
@@ -250,20 +257,20 @@ class TableReader final : public Reader {
     ++block.steps;
   }
 
-  absl::Status Explain(size_t column) const {
+  absl::Status Explain(size_t column, const CellReader& reader) const {
     const std::string_view cell = row_[column];
     const std::string place = head_.width > 1 ? fmt::format("in {}, ", head_.NameOf(column)) : "";
     if (!head_.header.empty() && cell == head_.header[column]) {
       return AtLine(line_, "the header comes again; give each table as a file of its own");
     }
-    std::string message = place + values_.Explain(cell);
+    std::string message = place + reader.Explain(cell);
     if (dialect_ || head_.rows.empty() || line_ != head_.rows[0].line)
       return AtLine(line_, message);
     if (head_.header.empty())
       return AtLine(line_, message + ". If this line is a header, pass --header yes");
     const auto step = std::ranges::find_if(
-        head_.rows, [&](auto& row) { return values_.Knows(row.cells[column]); });
-    if (step == head_.rows.end() || order_.dates() || values_.open()) return AtLine(line_, message);
+        head_.rows, [&](auto& row) { return reader.Knows(row.cells[column]); });
+    if (step == head_.rows.end() || order_.dates() || reader.open()) return AtLine(line_, message);
     return AtLine(line_, message + ". " + IfHeaderGoesOn(*step));
   }
 
@@ -284,6 +291,9 @@ class TableReader final : public Reader {
   const std::unique_ptr<Dialect> dialect_;
   Splitter row_;
   CellReader values_;
+  // For columns of symbols beside others; and each observed column with its reader.
+  std::deque<CellReader> of_symbols_;
+  std::vector<std::pair<size_t, CellReader*>> readers_;
   RowOrder order_;
   // Whether some column is filled but not observed, and the cells up to the last one in use.
   bool other_columns_ = false;

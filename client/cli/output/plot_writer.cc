@@ -169,7 +169,10 @@ class PlotWriter final : public Writer {
 
   const WriterSetup& setup_;
   const size_t columns_;
-  const v1::ColumnGroup& group_ = setup_.model.schema().columns(0);
+  // Columns of several kinds are all drawn as numbers.
+  const v1::ColumnGroup& group_ = setup_.model.schema().columns_size() == 1
+                                      ? setup_.model.schema().columns(0)
+                                      : v1::ColumnGroup::default_instance();
   const int symbol_count_ = group_.symbol_count();
   const bool scores_ = group_.kind() == v1::ColumnGroup::KIND_SCORE;
   // A wide table of scores is shown by where each row peaks.

@@ -50,6 +50,10 @@ struct CompiledModel {
   };
   std::vector<Part> parts;
   std::vector<int32_t> part_of_column;
+  // Empty if the column holds numbers.
+  const Vocabulary& SymbolsOf(int32_t column) const {
+    return parts.empty() ? vocabulary : parts[part_of_column[column]].vocabulary;
+  }
   // The longest text that a path can hold for one state, as a name or as a label.
   size_t longest_name_bytes = 0;
 };

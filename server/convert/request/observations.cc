@@ -54,19 +54,55 @@ absl::Status ObservationReader::Start(const v1::Observations& observations, int6
   }
   if (observations.has_values()) {
     VITERBI_ASSIGN_OR_RETURN(view_, ViewOfValues(model_, observations, column_map_, meter_));
-    if (view_.steps == 0) return absl::OkStatus();
-    const std::optional<bool> names =
-        AreNames(model_.vocabulary.numbering(), observations.integers());
-    if (!names) {
-      return BadObservations(
-          "the model's symbols are named by numbers, so integers could be their names or their "
-          R"(indices from 0; pass symbols="names" or symbols="indices")");
-    }
-    if (!*names) return absl::OkStatus();
-    numbers_ = std::exchange(view_, {});
-    return StartIndices(observations, numbers_.steps);
+    const bool plain = model_.parts.empty() && !model_.vocabulary.numbering().any() &&
+                       observations.token_columns().empty();
+    return plain || view_.steps == 0 ? absl::OkStatus() : StartColumns(observations);
   }
+  if (!observations.token_columns().empty()) return BadObservations("token_columns go with values");
   return ElementCount(observations) > 0 ? StartNames(observations) : absl::OkStatus();
+}
+
+absl::Status ObservationReader::StartColumns(const v1::Observations& observations) {
+  columns_.assign(model_.column_count, {});
+  std::vector<int32_t> feature_of(observations.token_columns().empty() ? 0 : view_.columns, -1);
+  for (int32_t feature = 0; feature < model_.column_count && !feature_of.empty(); ++feature) {
+    const int32_t column = view_.column_map.empty() ? feature : view_.column_map[feature];
+    if (column >= 0) feature_of[column] = feature;
+  }
+  for (const v1::TokenColumn& given : observations.token_columns()) {
+    const int32_t feature =
+        given.column() >= 0 && given.column() < view_.columns ? feature_of[given.column()] : -1;
+    if (feature < 0 || columns_[feature].tokens != nullptr || given.tokens_size() != view_.steps) {
+      return BadObservations(
+          absl::StrFormat("token_columns has %d tokens for column %d; each of the model's columns "
+                          "may come once, with a token for each of the %d steps",
+                          given.tokens_size(), given.column(), view_.steps));
+    }
+    if (model_.SymbolsOf(feature).count() == 0) {
+      return BadObservations(absl::StrFormat(
+          "column %s holds text, and not numbers",
+          model_.features.empty() ? std::to_string(feature) : Quoted(model_.features[feature])));
+    }
+    columns_[feature].tokens = &given;
+  }
+  bool any_names = !observations.token_columns().empty();
+  for (int32_t feature = 0; feature < model_.column_count; ++feature) {
+    if (columns_[feature].tokens != nullptr ||
+        (!view_.column_map.empty() && view_.column_map[feature] < 0))
+      continue;
+    const std::optional<bool> names =
+        AreNames(model_.SymbolsOf(feature).numbering(), observations.integers());
+    if (!names) {
+      return BadObservations(absl::StrFormat(
+          "the symbols of %s are named by numbers, so integers could be their names or their "
+          R"(indices from 0; pass symbols="names" or symbols="indices")",
+          model_.features.empty() ? "the model" : Quoted(model_.features[feature])));
+    }
+    any_names |= columns_[feature].numbers_are_names = *names;
+  }
+  if (!any_names) return absl::OkStatus();
+  numbers_ = std::exchange(view_, {.columns = model_.column_count});
+  return StartIndices(observations, numbers_.steps);
 }
 
 absl::Status ObservationReader::StartJoined(const v1::JoinedSequences& joined) {
@@ -97,12 +133,12 @@ absl::Status ObservationReader::StartNames(const v1::Observations& observations)
         "a string is read as a symbol per character, but the model's symbols are words; give a "
         "list of tokens, such as text.split(), and a list for each chunk of a stream");
   }
+  view_.type = IndexType(model_.vocabulary.count());
   return StartIndices(observations, ElementCount(observations));
 }
 
 absl::Status ObservationReader::StartIndices(const v1::Observations& observations, size_t count) {
-  view_.type = IndexType(model_.vocabulary.count());
-  const size_t bytes = count * engine::ElementBytes(view_.type);
+  const size_t bytes = count * view_.columns * engine::ElementBytes(view_.type);
   // An idle stream should not keep the memory of one long chunk.
   if (bytes > index_bytes_ || index_bytes_ > std::max(2 * bytes, kBytesPerSlice)) {
     indices_.reset();
@@ -124,11 +160,10 @@ absl::StatusOr<bool> ObservationReader::Advance() {
   }
   if (names_read_ < name_count_) {
     const auto read = [&]<typename Index>(Index /*type*/) {
-      return names_->has_text()     ? ReadText<Index>()
-             : names_->has_tokens() ? ReadTokens<Index>()
-                                    : ReadNumbers<Index>();
+      return names_->has_text() ? ReadText<Index>() : ReadTokens<Index>();
     };
-    VITERBI_RETURN_IF_ERROR(view_.type == ElementType::kUint8    ? read(uint8_t{})
+    VITERBI_RETURN_IF_ERROR(names_->has_values()                 ? ReadColumns()
+                            : view_.type == ElementType::kUint8  ? read(uint8_t{})
                             : view_.type == ElementType::kUint16 ? read(uint16_t{})
                                                                  : read(uint32_t{}));
     if (names_read_ < name_count_) return false;
@@ -163,7 +198,8 @@ absl::Status ObservationReader::ReadTokens() {
   const size_t end = std::min(name_count_, names_read_ + kTokensPerSlice);
   for (size_t step = names_read_; step < end; ++step) {
     const int32_t symbol = model_.vocabulary.Read(tokens[step]);
-    if (symbol == Vocabulary::kRefused) VITERBI_RETURN_IF_ERROR(RefuseToken(tokens[step], step));
+    if (symbol == Vocabulary::kRefused)
+      VITERBI_RETURN_IF_ERROR(RefuseToken(model_.vocabulary, tokens[step], step));
     view_.largest_is_missing |= symbol < 0;
     indices[step] = static_cast<Index>(symbol);
   }
@@ -171,20 +207,26 @@ absl::Status ObservationReader::ReadTokens() {
   return absl::OkStatus();
 }
 
-template <typename Index>
-absl::Status ObservationReader::ReadNumbers() {
-  auto* const indices = reinterpret_cast<Index*>(indices_.get());
-  const size_t end = std::min(name_count_, names_read_ + kTokensPerSlice / 4);
-  const int32_t column = numbers_.column_map.empty() ? 0 : numbers_.column_map[0];
+absl::Status ObservationReader::ReadColumns() {
+  const size_t width = columns_.size();
+  const size_t end = std::min(name_count_, names_read_ + kTokensPerSlice / 2 / width + 1);
   const ArrayView array = {numbers_.data, numbers_.type, numbers_.largest_is_missing, 0, {}};
+  double* out = reinterpret_cast<double*>(indices_.get()) + names_read_ * width;
   for (size_t step = names_read_; step < end; ++step) {
-    double number = NAN;
-    if (column >= 0) array.Read(step * numbers_.columns + column, {&number, 1});
-    const int32_t symbol = model_.vocabulary.ReadNumber(number);
-    if (symbol == Vocabulary::kRefused)
-      VITERBI_RETURN_IF_ERROR(RefuseToken(NumberText(number), step));
-    view_.largest_is_missing |= symbol < 0;
-    indices[step] = static_cast<Index>(symbol);
+    for (int32_t feature = 0; const auto& [numbers_are_names, tokens] : columns_) {
+      const int32_t column = numbers_.column_map.empty() ? feature : numbers_.column_map[feature];
+      const Vocabulary& symbols = model_.SymbolsOf(feature++);
+      double& number = *out++ = NAN;
+      if (column >= 0) array.Read(step * numbers_.columns + column, {&number, 1});
+      if (tokens == nullptr && !numbers_are_names) continue;
+      const int32_t symbol =
+          tokens != nullptr ? symbols.Read(tokens->tokens(step)) : symbols.ReadNumber(number);
+      if (symbol == Vocabulary::kRefused) {
+        VITERBI_RETURN_IF_ERROR(RefuseToken(
+            symbols, tokens != nullptr ? tokens->tokens(step) : NumberText(number), step));
+      }
+      number = symbol < 0 ? NAN : static_cast<double>(symbol);
+    }
   }
   view_.steps = names_read_ = end;
   return absl::OkStatus();
@@ -214,7 +256,8 @@ absl::Status ObservationReader::ReadText() {
                    R"(compose them, as unicodedata.normalize("NFC", text) does)",
                    step));
       }
-      if (symbol == Vocabulary::kRefused) VITERBI_RETURN_IF_ERROR(RefuseToken(character, step));
+      if (symbol == Vocabulary::kRefused)
+        VITERBI_RETURN_IF_ERROR(RefuseToken(model_.vocabulary, character, step));
     }
     all_symbols |= symbol;
     indices[step] = static_cast<Index>(symbol);
@@ -226,15 +269,16 @@ absl::Status ObservationReader::ReadText() {
   return absl::OkStatus();
 }
 
-absl::Status ObservationReader::RefuseToken(std::string_view token, int64_t step) {
+absl::Status ObservationReader::RefuseToken(const Vocabulary& symbols, std::string_view token,
+                                            int64_t step) {
   // Only a sequence's first failure is kept, and a message costs far more than a step.
   if (failures_.contains(joined_.sequence) &&
       step < joined_.sequence_start + joined_.message->lengths(joined_.sequence)) {
     return absl::OkStatus();
   }
-  return Refuse(model_.vocabulary.Explain(token) +
-                    "; give the model an unknown_symbol or missing_symbols to accept it",
-                step);
+  return Refuse(
+      symbols.Explain(token) + "; give the model an unknown_symbol or missing_symbols to accept it",
+      step);
 }
 
 absl::Status ObservationReader::Refuse(const std::string& cause, int64_t step) {

@@ -14,11 +14,11 @@
 
 namespace viterbi::convert {
 
-// Turns Observations into the engine's view, in short pieces of work. Arrays are not copied;
-// tokens, text and numbers that are names become symbol indices of the narrowest type. Checks
-// shapes and names, and leaves values to the engine. Reusing one reader makes short input cost no
-// allocation. Use from one thread at a time. Failures are INVALID_ARGUMENT (BAD_OBSERVATION) or the
-// meter's refusal.
+// Turns Observations into the engine's view, in short pieces of work. An array is copied only if it
+// holds names; tokens and text become symbol indices of the narrowest type. Checks shapes and
+// names, and leaves values to the engine. Reusing one reader makes short input cost no allocation.
+// Use from one thread at a time. Failures are INVALID_ARGUMENT (BAD_OBSERVATION) or the meter's
+// refusal.
 class ObservationReader {
  public:
   // `model` and `meter` must outlive the reader; a null meter means no limit.
@@ -43,15 +43,16 @@ class ObservationReader {
 
  private:
   absl::Status StartNames(const v1::Observations& observations);
+  absl::Status StartColumns(const v1::Observations& observations);
+  // Makes room for `count` steps of `view_`.
   absl::Status StartIndices(const v1::Observations& observations, size_t count);
   absl::StatusOr<bool> SumLengths();
   template <typename Index>
   absl::Status ReadTokens();
   template <typename Index>
   absl::Status ReadText();
-  template <typename Index>
-  absl::Status ReadNumbers();
-  absl::Status RefuseToken(std::string_view token, int64_t step);
+  absl::Status ReadColumns();
+  absl::Status RefuseToken(const Vocabulary& symbols, std::string_view token, int64_t step);
   absl::Status Refuse(const std::string& cause, int64_t step);
 
   const CompiledModel& model_;
@@ -64,11 +65,18 @@ class ObservationReader {
 
   // Names: the input, how many tokens, bytes or numbers it has, and how many are read.
   const v1::Observations* names_ = nullptr;
-  engine::ObservationView numbers_;
   size_t name_count_ = 0;
   size_t names_read_ = 0;
   std::unique_ptr<std::byte[]> indices_;
   size_t index_bytes_ = 0;
+
+  // An array with names in it: as it came, and for each of the model's columns how they are given.
+  struct Column {
+    bool numbers_are_names = false;
+    const v1::TokenColumn* tokens = nullptr;
+  };
+  engine::ObservationView numbers_;
+  std::vector<Column> columns_;
 
   struct JoinedProgress {
     const v1::JoinedSequences* message = nullptr;

@@ -117,14 +117,6 @@ absl::StatusOr<ObservationView> ViewOfValues(const CompiledModel& model,
   if (array->shape.size() > 2 || columns != view.columns) {
     return WrongColumns(model, observations, *array, view.columns);
   }
-  for (size_t column = 0; column < model.part_of_column.size(); ++column) {
-    const Vocabulary& symbols = model.parts[model.part_of_column[column]].vocabulary;
-    if (AreNames(symbols.numbering(), observations.integers()) == false) continue;
-    return BadObservations(absl::StrFormat(
-        "the symbols of %s are named by numbers, but among other columns they go by their indices "
-        R"(from 0; send those, with symbols="indices")",
-        Quoted(model.features[column])));
-  }
   view.data = array->data;
   view.type = array->type;
   view.steps = steps;

@@ -161,7 +161,7 @@ class Client:
 
         Args:
             observations: T symbol indices, T×D numbers (NaN is missing), T tokens, a string with
-                a symbol per character, or a pandas object, whose columns are matched by name.
+                a symbol per character, or a table (pandas or a dict), whose columns go by name.
             constraints: The states allowed at steps: `{5: [0, 2], range(10, 20): "Sunny"}`.
             transitions: For a model with `given_transitions`, T×K×K: the moves into each step.
             version, digest: Pin the model. Default: the latest.

@@ -17,7 +17,7 @@ from ._errors import invalid
 from ._steps import Content, Steps
 from ._tables import FIRST_CELLS, Table, any_labelled, as_text, check_order, with_none
 
-# An array, a list of numbers or tokens, a string, or a pandas object.
+# An array, a list of numbers or tokens, a string, or a table.
 Observations = Any
 Symbols = Literal["names", "indices"]
 
@@ -70,9 +70,11 @@ class Reader:
     ) -> Steps:
         """`lengths` cut the data into sequences, or else it `goes_on`, as a stream's chunk does."""
         if (table := Table.of(data)) is None:
-            content, features = _content(data), self._features
+            parts, features = [_content(data)], self._features
         else:
-            content, features = self._observed(table), ()
+            parts, features = self._observed(table), ()
+        alone = len(parts) == 1 and not (table and self._missing_features)
+        content, token_columns = (parts[0], {}) if alone else _side_by_side(parts)
         if lengths is not None and lengths.sum() != len(content):
             raise invalid(f"the lengths sum to {lengths.sum()}, but there are {len(content)} steps")
         if table and not self._any_order:
@@ -82,9 +84,10 @@ class Reader:
                 seconds, self._latest_date if goes_on else np.nan, lengths
             )
         steps = Steps.of(content, features, self._missing_features, self._integers)
-        if transitions is None:
+        if transitions is None and not token_columns:
             return steps
-        return replace(steps, transitions=_tables(transitions, len(steps)))
+        tables = None if transitions is None else _tables(transitions, len(steps))
+        return replace(steps, token_columns=token_columns, transitions=tables)
 
     def read_joined(self, sequences: list[Observations]) -> Steps:
         """`sequences` end to end. Raises ValueError, TypeError or Error unless they are alike."""
@@ -100,29 +103,23 @@ class Reader:
                 return self.read(joined)
         raise TypeError("the sequences differ in kind")
 
-    def _observed(self, table: Table) -> Content:
+    def _observed(self, table: Table) -> list[Content]:
+        """The model's columns, one by one or all in one."""
         headings = self._features or tuple(table.headings)
         if len(headings) != len(table.headings):
             raise invalid(
                 f"features has {len(headings)} names for a table of {len(table.headings)} columns"
             )
         if headings == ("0",):  # A Series without a name.
-            return _content(table[0])
+            return [_content(table[0])]
         if headings and len(table[0]) == 0:
-            return []
+            return [[]]
         match = self._match(table, headings)
         for column in match.text:
             _check_has_no_number(table[column], headings[column])
         if (numbers := table.numbers(match.observed)) is not None:
-            return numbers
-        parts = [_content(table[i], f"column {headings[i]!r}") for i in match.observed]
-        for column, part in zip(match.observed, parts, strict=True):
-            if len(parts) > 1 and not isinstance(part, np.ndarray):
-                text = next(filter(None, part), "")
-                raise invalid(
-                    f"column {headings[column]!r} holds text, such as {text!r}, and not numbers"
-                )
-        return parts[0] if len(parts) == 1 else np.column_stack(parts)
+            return [numbers]
+        return [_content(table[i], f"column {headings[i]!r}") for i in match.observed]
 
     def _match(self, table: Table, headings: tuple[str, ...]) -> proto.MatchColumnsResponse:
         key = headings, table.numeric
@@ -141,6 +138,13 @@ class Reader:
             )
             self._model.digest = self._matches[key].digest
         return self._matches[key]
+
+
+def _side_by_side(columns: list[Content]) -> tuple[Array, dict[int, list[str]]]:
+    """The numbers, with a gap for each column of tokens; and those columns."""
+    tokens = {i: list(part) for i, part in enumerate(columns) if not isinstance(part, np.ndarray)}
+    gap = np.zeros(len(columns[0]), np.uint8)
+    return np.column_stack([gap if i in tokens else part for i, part in enumerate(columns)]), tokens
 
 
 def _tables(transitions: ArrayLike, steps: int) -> Array:

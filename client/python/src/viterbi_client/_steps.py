@@ -1,7 +1,7 @@
 """Steps that can be measured, cut and sent."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 
@@ -25,6 +25,8 @@ class Steps:
     missing_features: tuple[str, ...] = ()
     integers: Any = proto.INTEGERS_UNSPECIFIED
     largest_is_nan: bool = False
+    # Symbol names in place of some columns of `content`, by their number.
+    token_columns: Mapping[int, list[str]] = field(default_factory=dict)
     # T×K×K.
     transitions: Array | None = None
 
@@ -57,18 +59,20 @@ class Steps:
 
     def __getitem__(self, steps: slice) -> "Steps":
         tables = None if self.transitions is None else self.transitions[steps]
-        return replace(self, content=self.content[steps], transitions=tables)
+        tokens = {column: whole[steps] for column, whole in self.token_columns.items()}
+        return replace(self, content=self.content[steps], token_columns=tokens, transitions=tables)
 
     def size(self) -> int:
         """A tight upper bound on the bytes sent for these steps."""
         content = self.content
         rest = sum(map(_text_size, self.features + self.missing_features))
         rest += 0 if self.transitions is None else self.transitions.nbytes + _ARRAY_BYTES
+        rest += sum(_tokens_size(tokens) + _ARRAY_BYTES for tokens in self.token_columns.values())
         if isinstance(content, np.ndarray):
             return rest + content.nbytes
         if isinstance(content, str):
             return rest + _text_size(content)
-        return rest + _text_size("".join(content)) + 2 * len(content)
+        return rest + _tokens_size(content)
 
     def pieces(self, max_size: int) -> Iterator["Steps"]:
         """Consecutive parts, each of at most `max_size` bytes or a single step."""
@@ -115,10 +119,16 @@ class Steps:
             into.text = self.content
         else:
             into.tokens.values.extend(self.content)
+        for column, tokens in self.token_columns.items():
+            into.token_columns.add(column=column, tokens=tokens)
         if self.transitions is not None:
             describe(self.transitions, into.transitions)
             arrays.append(("transitions", self.transitions))
         return arrays
+
+
+def _tokens_size(tokens: list[str]) -> int:
+    return _text_size("".join(tokens)) + 2 * len(tokens)
 
 
 def _text_size(text: str) -> int:

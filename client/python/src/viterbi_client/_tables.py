@@ -4,7 +4,7 @@ import contextlib
 import re
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ _TOLERATED_FALL_SECONDS = 3600
 
 
 class Table:
-    """A DataFrame, a Series, a structured array or a list of labelled rows, by column number."""
+    """A DataFrame, a Series, a dict of columns, a structured array or a list of labelled rows."""
 
     def __init__(self, data: Any, labels: list[Any]) -> None:
         self._data = data
@@ -38,6 +38,8 @@ class Table:
     def of(data: Any) -> "Table | None":
         if hasattr(data, "iloc") and not hasattr(data, "columns"):
             data = data.to_frame()
+        if isinstance(data, Mapping):
+            return Table(_as_columns(data), list(data))
         if hasattr(data, "columns"):
             return Table(data, list(getattr(data, "column_names", data.columns)))
         if isinstance(data, np.ndarray) and data.dtype.names:
@@ -164,6 +166,18 @@ def any_labelled(sequences: Sequence[Sequence[Any]]) -> bool:
     """Whether any starts with a row as DataFrame.iterrows and itertuples give them."""
     kinds = {type(sequence[0]) for sequence in sequences if sequence}
     return any(hasattr(kind, "_fields") or hasattr(kind, "to_frame") for kind in kinds)
+
+
+def _as_columns(data: Mapping[Any, Any]) -> Any:
+    for label, column in data.items():
+        if isinstance(column, str) or not hasattr(column, "__len__"):
+            raise invalid(f"column {label!r} must be a list or an array with a value for each step")
+    if len(lengths := set(map(len, data.values()))) > 1:
+        raise invalid(f"the columns differ in length, from {min(lengths)} to {max(lengths)}")
+    series = [column for column in data.values() if hasattr(column, "iloc")]
+    if not all(column.index.equals(series[0].index) for column in series):
+        raise invalid("the columns differ in their index; align them, as pandas.DataFrame does")
+    return sys.modules["pandas"].DataFrame(dict(data)) if series else data
 
 
 def _labels(row: Any) -> list[Any]:
