@@ -21,9 +21,11 @@
 
 // Faulting fresh pages in costs more than decoding them, so freed ones, large blocks included, wait
 // up to 5 s to be used again. Then a thread of jemalloc's unmaps them: kept mapped, they would
-// count against a limit such as `ulimit -d`.
+// count against a limit such as `ulimit -d`. By default a small request may not split a large
+// freed block, and takes fresh pages instead.
 const char* malloc_conf =
-    "background_thread:true,dirty_decay_ms:5000,oversize_threshold:0,retain:false";
+    "background_thread:true,dirty_decay_ms:5000,oversize_threshold:0,retain:false,"
+    "lg_extent_max_active_fit:64";
 #endif
 
 namespace viterbi::grpc_transport {
