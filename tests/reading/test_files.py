@@ -351,6 +351,14 @@ def test_lengths_split_a_file_and_must_add_up(decode, tmp_path, content):
     assert "bare numbers" in decode("level", content, "--lengths", lengths, check=False).stderr
 
 
+def test_dates_may_start_again_with_each_length(decode, tmp_path):
+    table = "day,v\n2024-01-01,1\n2024-01-02,0\n2024-01-01,1\n"
+    np.save(lengths := tmp_path / "lengths.npy", [2, 1])
+    assert paths(decode("level", table, "--lengths", lengths)) == [[1, 0], [1]]
+    np.save(lengths, [1, 2])
+    assert "dates fall" in decode("level", table, "--lengths", lengths, check=False).stderr
+
+
 def test_a_constraint_column_holds_names_or_indices_but_never_both(decode):
     flags = "--constraint-column", "known"
     table = pd.DataFrame({"v": 0.0, "known": [2, None, 1]}).to_csv(index=False)

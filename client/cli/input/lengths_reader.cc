@@ -40,7 +40,10 @@ class LengthsReader final : public Reader {
     steps_ += block.steps;
     block.sequence = std::to_string(sequence_);
     block.ends_sequence = left == 0;
-    if (block.ends_sequence) ++sequence_;
+    if (block.ends_sequence) {
+      ++sequence_;
+      reader_->StartSequence();
+    }
     return true;
   }
 

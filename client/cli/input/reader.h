@@ -90,6 +90,9 @@ class Reader {
   // of the file cannot be read.
   virtual absl::StatusOr<bool> Next(int64_t max_steps, Block& block) = 0;
 
+  // Says that a sequence starts with the next step, though the file does not show it.
+  virtual void StartSequence() {}
+
   const Layout& layout() const { return layout_; }
   // What the user should know of how the file was read. Complete once Next has returned false.
   virtual std::vector<std::string> Notes() const { return {}; }

@@ -85,6 +85,8 @@ class TableReader final : public Reader {
     return true;
   }
 
+  void StartSequence() override { order_.StartSequence(); }
+
   std::vector<std::string> Notes() const override {
     std::vector<std::string> notes;
     if (inner_blank_lines_ > 0) {
