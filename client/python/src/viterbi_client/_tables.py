@@ -15,6 +15,7 @@ from ._errors import Error, invalid
 # As many as the CLI looks at.
 FIRST_CELLS = 200
 _ISO_DATE = re.compile(r"(\d{4}-\d\d)(?:$|-(\d\d)(?:$|[T ](\d\d?)(?::(\d\d))?))")
+_PLAIN_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:[\d:.]+)?")
 # Clocks go back by an hour in autumn.
 _TOLERATED_FALL_SECONDS = 3600
 
@@ -107,6 +108,11 @@ def with_none(data: Any) -> Array:
 
 
 def _seconds(column: Any) -> Array:
+    # Parsing costs far more than decoding. Plain dates that rise as text need only their ends.
+    if len(column) > 2 and getattr(column, "is_monotonic_increasing", False):
+        ends = as_text(column.array[[0, -1]])
+        if all(map(_PLAIN_DATE.fullmatch, ends)):
+            return np.repeat(_seconds(ends), [len(column) - 1, 1])
     with_zone = getattr(getattr(column, "dtype", None), "tz", None) is not None
     dates = np.asarray(column.array.tz_convert(None) if with_zone else column)
     try:
