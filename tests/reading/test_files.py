@@ -241,6 +241,7 @@ REFUSALS = [
     ("temp", "Price,temp\nDate,\n2024-01-02,1\n", [], "--skip-lines 2"),
     ("temp", "Price,temp\nTicker,600519\nDate,\n01/02/2024,1\n", [], "--skip-lines 3"),
     ("pair", "left right\n1.5,0\n0,0\n", ["--header", "yes"], "1 cell(s)"),
+    ("tagger", "a b word tag\n1 the tag\n2 dog the\n", ["--carry", "tag"], "line 1"),
     ("dice", "turn,roll\n1,x\n2,x\n3,2\n", [], "--columns"),
     ("level", "id,t1\na,1,0\n", ["--split", "lines"], "longer than the header"),
     ("pair", "0,1\n1.5,0.5\n", [], "--header"),

@@ -113,12 +113,11 @@ class HeadFinder {
     for (const Cut& cut : cuts_) {
       const bool from_r = cut.syntax.separator == '\t' || cut.syntax.separator == ' ';
       for (size_t row = 0; row < std::min(cut.rows.size(), kMaxTitles) && !names_.empty(); ++row) {
-        const Cells header =
-            cut.AsHeader(row, from_r || cut.rows[row].text.starts_with('"')).value_or(Cells());
-        const auto matches = reading::MatchNames(names_, header);
+        const auto header = cut.AsHeader(row, from_r || cut.rows[row].text.starts_with('"'));
+        const auto matches = reading::MatchNames(names_, header.value_or(cut.rows[row].cells));
         if (!matches.ok() || std::ranges::count(*matches, reading::kNoColumn) == 0) {
-          if (IsStep(cut, row + 1)) return Start{&cut, row + 1, header};
-          if (!found) found = Start{&cut, row + 1, header};
+          if (header && IsStep(cut, row + 1)) return Start{&cut, row + 1, *header};
+          if (header && !found) found = Start{&cut, row + 1, *header};
           break;
         }
         if (IsStep(cut, row)) break;
