@@ -134,11 +134,16 @@ def test_a_fit_with_a_state_for_one_outlier_gives_hmmlearns_path(client, name, m
     for seed in range(8):
         x = np.random.default_rng(seed).normal(size=(300, 2)) + 3 * (np.arange(300) // 150)[:, None]
         x[100] = 50
+        np.random.seed(seed)  # GMMHMM starts a cluster of too few points from this generator.
         try:
             model = make(n_components=3, covariance_type=kind, random_state=seed).fit(x)
-            path = model.predict(x)
+            score, path = model.decode(x)
         except ValueError:
             continue  # hmmlearn has no answer either.
+        if np.isnan(score):
+            with pytest.raises(Error, match="is NaN"):
+                client.register(name, model)
+            continue
         client.register(name, model)
         result = client.decode(name, x)
         np.testing.assert_array_equal(result.states, path, f"seed {seed}")
