@@ -110,7 +110,8 @@ def test_an_unread_reply_lets_no_oversized_message_in(start_server, last_step):
     with closing(PacedCall(server.port, STREAM)) as call:
         for request in config, chunk(np.uint8([0] * 300_000 + [last_step])):
             call.send(framed(request.SerializeToString()))
-        upload_until_cut_off(call, [bytes(MIB)] * 64)
+        # The cut comes once memory runs short, a tick of the watchdog later, so go past the budget.
+        upload_until_cut_off(call, [bytes(MIB)] * 128)
         wait_until_idle(server)
 
 
